@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.18...3.31)
+
+file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/../pyproject.toml" version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
+project(tfenv VERSION ${version} LANGUAGES C CXX)
+
+option(TFENV_PYTHON "Build the Python extension" ${SKBUILD})
+option(TFENV_TESTS "Build the native tests (needs doctest)" OFF)
+option(TFENV_WERROR "Treat compiler warnings as errors" OFF)
+set(TFENV_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+include(cmake/compiler.cmake)
+find_package(Threads REQUIRED)
+
+if(WIN32)
+  set(os_folder windows)
+else()
+  set(os_folder posix)
+endif()
+file(GLOB library_sources CONFIGURE_DEPENDS
+  base/*.cc platform/*.cc platform/${os_folder}/*.cc env/*.cc eager/*.cc c_api/*.cc)
+
+# One shared library holds all process state, so Python, C programs and extensions share it.
+add_library(tfenv SHARED ${library_sources})
+tfenv_configure_target(tfenv)
+target_compile_definitions(tfenv PRIVATE TFENV_BUILDING_LIBRARY)
+target_include_directories(tfenv PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
+target_link_libraries(tfenv PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+
+include(cmake/install.cmake)
+
+if(TFENV_PYTHON)
+  add_subdirectory(python)
+endif()
+if(TFENV_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,81 @@
+// How the native code reports failure. No exception but std::bad_alloc leaves the library.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "tfenv/export.h"
+
+// Everything in this namespace is private: only tfenv's own binaries link against it.
+namespace tfenv_core {
+
+// TensorFlow's codes and numbers.
+enum class Code : int {
+  kOk = 0,
+  kCancelled = 1,
+  kUnknown = 2,
+  kInvalidArgument = 3,
+  kDeadlineExceeded = 4,
+  kNotFound = 5,
+  kAlreadyExists = 6,
+  kPermissionDenied = 7,
+  kResourceExhausted = 8,
+  kFailedPrecondition = 9,
+  kAborted = 10,
+  kOutOfRange = 11,
+  kUnimplemented = 12,
+  kInternal = 13,
+  kUnavailable = 14,
+  kDataLoss = 15,
+  kUnauthenticated = 16,
+};
+
+// What a failed Status holds.
+struct ErrorDetail {
+  Code code = Code::kUnknown;
+  std::string message;   // Names the operation and the cause, but not the paths below.
+  int error_number = 0;  // The errno, or 0. On Windows, the errno nearest to `windows_error`.
+  int windows_error = 0;
+  std::string path;
+  std::string second_path;  // The target of a rename or a copy.
+  // What a layer above wants carried along, such as a Python exception.
+  std::shared_ptr<void> cause;
+};
+
+// OK, or an immutable error. Cheap to copy, and free while OK.
+class [[nodiscard]] TFENV_EXPORT Status {
+ public:
+  Status() = default;
+  Status(Code code, std::string message);
+  explicit Status(ErrorDetail detail);
+
+  bool ok() const { return detail_ == nullptr; }
+  Code code() const { return ok() ? Code::kOk : detail_->code; }
+  // Only for a status that is not OK.
+  const ErrorDetail& detail() const { return *detail_; }
+
+  // The message and the paths; empty when OK.
+  std::string ToString() const;
+  // The same error, with "`context`: " before its message.
+  Status WithContext(std::string_view context) const;
+  // Says that dropping this status is deliberate.
+  void IgnoreError() const {}
+
+ private:
+  std::shared_ptr<const ErrorDetail> detail_;
+};
+
+TFENV_EXPORT Code CodeForErrno(int error_number);
+
+// "`operation`: <the C library's text for the errno>", with the code that the errno maps to.
+TFENV_EXPORT Status ErrnoStatus(int error_number, std::string_view operation,
+                                std::string_view path = {}, std::string_view second_path = {});
+
+}  // namespace tfenv_core
+
+#define TFENV_RETURN_IF_ERROR(expression)                \
+  do {                                                   \
+    ::tfenv_core::Status returned_status = (expression); \
+    if (!returned_status.ok()) return returned_status;   \
+  } while (false)

@@ -1,0 +1,64 @@
+// A scope guard. Header-only C++17.
+#ifndef TFENV_CLEANUP_H_
+#define TFENV_CLEANUP_H_
+
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+namespace tfenv {
+
+// Calls its action exactly once: on destruction, on Run(), or when another guard is assigned to it.
+// The action must not throw. One thread at a time.
+//
+//   tfenv::Cleanup unlock([&] { Unlock(); });
+template <typename Action>
+class [[nodiscard]] Cleanup {
+ public:
+  // A guard with nothing to do.
+  Cleanup() = default;
+  explicit Cleanup(Action action) : action_(std::move(action)) {}
+
+  // Takes over `other`'s action and disarms `other`.
+  Cleanup(Cleanup&& other) noexcept(std::is_nothrow_move_constructible_v<Action>) {
+    TakeFrom(other);
+  }
+
+  // Runs this guard's action, then takes over `other`'s.
+  Cleanup& operator=(Cleanup&& other) noexcept(std::is_nothrow_move_constructible_v<Action>) {
+    if (this != &other) {
+      Run();
+      TakeFrom(other);
+    }
+    return *this;
+  }
+
+  ~Cleanup() { Run(); }
+
+  // Runs the action now, unless the guard is released.
+  void Run() {
+    if (std::optional<Action> action = Release()) (*action)();
+  }
+
+  // Disarms the guard and hands back the action, if it still had one.
+  std::optional<Action> Release() {
+    std::optional<Action> action(std::move(action_));
+    action_.reset();
+    return action;
+  }
+
+  bool is_released() const { return !action_.has_value(); }
+
+ private:
+  // A lambda can be constructed but not assigned, hence emplace.
+  void TakeFrom(Cleanup& other) {
+    if (other.action_) action_.emplace(std::move(*other.action_));
+    other.action_.reset();
+  }
+
+  std::optional<Action> action_;
+};
+
+}  // namespace tfenv
+
+#endif  // TFENV_CLEANUP_H_

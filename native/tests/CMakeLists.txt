@@ -1,0 +1,8 @@
+find_path(DOCTEST_INCLUDE_DIR doctest/doctest.h REQUIRED)
+
+file(GLOB test_sources CONFIGURE_DEPENDS *.cc)
+add_executable(tfenv_tests ${test_sources})
+tfenv_configure_target(tfenv_tests)
+target_include_directories(tfenv_tests SYSTEM PRIVATE "${DOCTEST_INCLUDE_DIR}")
+target_link_libraries(tfenv_tests PRIVATE tfenv Threads::Threads)
+add_test(NAME tfenv_tests COMMAND tfenv_tests)
