@@ -44,11 +44,11 @@ struct ErrorDetail {
 };
 
 // OK, or an immutable error. Cheap to copy, and free while OK.
-class [[nodiscard]] TFENV_EXPORT Status {
+class [[nodiscard]] Status {
  public:
   Status() = default;
-  Status(Code code, std::string message);
-  explicit Status(ErrorDetail detail);
+  TFENV_EXPORT Status(Code code, std::string message);
+  TFENV_EXPORT explicit Status(ErrorDetail detail);
 
   bool ok() const { return detail_ == nullptr; }
   Code code() const { return ok() ? Code::kOk : detail_->code; }
@@ -56,9 +56,9 @@ class [[nodiscard]] TFENV_EXPORT Status {
   const ErrorDetail& detail() const { return *detail_; }
 
   // The message and the paths; empty when OK.
-  std::string ToString() const;
+  TFENV_EXPORT std::string ToString() const;
   // The same error, with "`context`: " before its message.
-  Status WithContext(std::string_view context) const;
+  TFENV_EXPORT Status WithContext(std::string_view context) const;
   // Says that dropping this status is deliberate.
   void IgnoreError() const {}
 
