@@ -6,5 +6,6 @@
 #pragma once
 
 #include "platform/clock.h"
+#include "platform/file.h"
 #include "platform/process.h"
 #include "platform/thread.h"

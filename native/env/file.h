@@ -1,0 +1,85 @@
+// An open file of any filesystem.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/status.h"
+#include "platform/file.h"
+
+namespace tfenv_core {
+
+// A file's content in memory, which stays valid for as long as this object lives.
+class MemoryRegion {
+ public:
+  virtual ~MemoryRegion() = default;
+  virtual std::string_view bytes() const = 0;
+};
+
+// Unbuffered. ReadAt and Size are safe from many threads; the rest takes one thread at a time.
+// What a subclass leaves out gives kUnimplemented. The destructor only frees resources.
+class TFENV_EXPORT File {
+ public:
+  explicit File(std::string name) : name_(std::move(name)) {}
+  virtual ~File() = default;
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+
+  const std::string& name() const { return name_; }
+
+  // `count` is short only at the end of the file, which is no error.
+  virtual Status ReadAt(uint64_t offset, char* buffer, size_t size, size_t* count);
+  virtual Status Size(uint64_t* size);
+
+  // Reads at the position: some bytes, or none at the end. The default uses ReadAt.
+  virtual Status Read(char* buffer, size_t size, size_t* count);
+  // Writes all of `data` at the position, or at the end of a file that was opened to append.
+  virtual Status Write(std::string_view data);
+  virtual bool CanSeek() const { return true; }
+  virtual Status Seek(uint64_t offset);
+  virtual Status Tell(uint64_t* offset);
+  virtual Status Truncate(uint64_t length);
+
+  virtual Status Flush() { return {}; }
+  virtual Status Sync() { return Flush(); }
+  // Call one of these two, once. Discard publishes nothing that is not yet visible.
+  virtual Status Close() { return {}; }
+  virtual void Discard() { Close().IgnoreError(); }
+
+  // How much a writer should gather before it calls Write.
+  virtual size_t WriteBufferBytes() const;
+  // The OS's handle, if there is one.
+  virtual std::optional<platform::FileHandle> handle() const { return std::nullopt; }
+
+ protected:
+  // What the default Read, Seek and Tell use. A subclass's Write must advance it.
+  uint64_t position_ = 0;
+
+ private:
+  std::string name_;
+};
+
+// Appends all that is left of `file` to `content`.
+TFENV_EXPORT Status ReadToEnd(File& file, std::string* content);
+
+// The same error about other paths.
+TFENV_EXPORT Status WithPaths(const Status& status, std::string_view path,
+                              std::string_view second_path = {});
+
+// An error with an errno and words of our own.
+TFENV_EXPORT Status PathError(int error_number, std::string message, std::string_view path,
+                              std::string_view second_path = {});
+
+inline bool HasErrno(const Status& status, int error_number) {
+  return !status.ok() && status.detail().error_number == error_number;
+}
+
+// Whether the error says that nothing has that name.
+TFENV_EXPORT bool IsMissing(const Status& status);
+
+}  // namespace tfenv_core
