@@ -1,7 +1,5 @@
 #include "platform/process.h"
 
-#include <string.h>
-
 #include <vector>
 
 #include "platform/windows/win32.h"
@@ -33,14 +31,6 @@ std::optional<std::string> EnvironmentVariable(const std::string& name) {
     if (fits) return FromWide(value);
     value.push_back(L'\0');
   }
-}
-
-std::string ErrnoText(int error_number) {
-  char text[128];
-  if (strerror_s(text, sizeof text, error_number) != 0) {
-    return "errno " + std::to_string(error_number);
-  }
-  return text;
 }
 
 int OnlineCpus() { return static_cast<int>(GetActiveProcessorCount(ALL_PROCESSOR_GROUPS)); }

@@ -1,0 +1,126 @@
+"""Builds the wheel or the native library, incrementally, for this machine or another."""
+
+import hashlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci import tools
+from ci.shell import ROOT, LegError, pip, run
+
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
+TOOLCHAINS = ROOT / "ci/toolchains"
+
+
+def optimised(level: str) -> dict[str, str]:
+    """CMake settings that trade the speed of the code for the speed of the build."""
+    return {f"CMAKE_{language}_FLAGS_RELEASE": level for language in ("C", "CXX")}
+
+
+def with_native_tests() -> dict[str, str]:
+    # A copy, because a cross compiler must not see the rest of the host's headers.
+    include = tools.CACHE / "include"
+    header = include / "doctest/doctest.h"
+    if not header.exists():
+        header.parent.mkdir(parents=True, exist_ok=True)
+        staged = shutil.copy2(tools.DOCTEST.path, header.with_suffix(f".{os.getpid()}"))
+        Path(staged).replace(header)
+    return {"TFENV_TESTS": "ON", "DOCTEST_INCLUDE_DIR": include.as_posix()}
+
+
+def _build_requirements() -> Path:
+    """One folder for every leg: with equal include paths, ccache shares their object files."""
+    requirements = PYPROJECT["build-system"]["requires"]
+    key = hashlib.sha256(repr(requirements).encode()).hexdigest()[:12]
+    folder = tools.CACHE / "build-requirements" / key
+    if not folder.exists():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            staged = Path(scratch, key)
+            pip("install", "--target", staged, *requirements)
+            try:
+                staged.rename(folder)
+            except OSError:
+                if not folder.exists():  # Else another leg was quicker.
+                    raise
+    return folder
+
+
+@dataclass(frozen=True)
+class Build:
+    name: str
+    defines: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+    source: Path = ROOT
+    ccache: bool = True
+
+    @property
+    def folder(self) -> Path:
+        return self.source / "build/ci" / self.name
+
+    def program(self, name: str) -> Path:
+        """A built program, wherever the generator put it."""
+        for path in sorted((self.folder / "bin").rglob(f"{name}*")):
+            if path.name in (name, f"{name}.exe"):
+                return path
+        raise LegError(f"the build made no {name}")
+
+    def wheel(self, tag: str | None = None) -> Path:
+        settings = [f"-Ccmake.define.{name}={value}" for name, value in self._defines().items()]
+        if tag:
+            settings.append(f"-Cwheel.tags={tag}")
+        output = self.folder / "wheel"
+        shutil.rmtree(output, ignore_errors=True)
+        pip(
+            *("wheel", self.source, "--no-deps", "--no-build-isolation", "--wheel-dir", output),
+            *(f"-Cbuild-dir={self.folder}", *settings),
+            env=self._environment(),
+        )
+        (wheel,) = output.glob("*.whl")
+        return wheel
+
+    def cmake(self, project: str = "native", *, link: bool = True) -> None:
+        """Builds a CMake project of the source tree, without packaging it."""
+        env = self._environment()
+        defines = {"Python_EXECUTABLE": sys.executable, **self._defines()}
+        run(
+            *("cmake", "-S", self.source / project, "-B", self.folder, "--no-warn-unused-cli"),
+            # Visual Studio's generator finds MSVC by itself.
+            *(() if os.name == "nt" else ("-G", "Ninja")),
+            *(f"-D{name}={value}" for name, value in defines.items()),
+            *("-DCMAKE_BUILD_TYPE=Release", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"),
+            env=env,
+            quiet=True,
+        )
+        targets = [] if link else ["--target", *self._object_files()]
+        run("cmake", "--build", self.folder, "--config", "Release", *targets, env=env, quiet=True)
+
+    def _object_files(self) -> list[str]:
+        commands = json.loads((self.folder / "compile_commands.json").read_text())
+        return [entry["command"].split(" -o ")[1].split()[0] for entry in commands]
+
+    def _defines(self) -> dict[str, str]:
+        defines = {"TFENV_WERROR": "ON"}
+        if self.ccache and os.name != "nt" and tools.CCACHE.find():
+            defines["CMAKE_CXX_COMPILER_LAUNCHER"] = "ccache"
+        return {**defines, **self.defines}
+
+    def _environment(self) -> dict[str, str]:
+        missing = [program for program in ("cmake", "ninja") if not shutil.which(program)]
+        if missing:
+            pip("install", *missing)
+        return {
+            "PYTHONPATH": str(_build_requirements()),
+            "CCACHE_BASEDIR": str(self.source),
+            "CCACHE_NOHASHDIR": "1",
+            "CMAKE_BUILD_PARALLEL_LEVEL": os.environ.get(
+                "CMAKE_BUILD_PARALLEL_LEVEL", str(os.cpu_count() or 1)
+            ),
+            **self.env,
+        }

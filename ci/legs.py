@@ -1,0 +1,227 @@
+"""The legs of the matrix: what each needs, builds and runs."""
+
+import shlex
+import shutil
+import sys
+import tarfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ci import interpreters, tools
+from ci.build import TOOLCHAINS, Build, optimised, with_native_tests
+from ci.interpreters import Interpreter
+from ci.session import Session
+from ci.shell import ROOT, LegError, run, write_script
+
+MAX_WHEEL_BYTES = 10_000_000
+
+
+def cpython(session: Session) -> None:
+    interpreters.install(Build(session.leg).wheel())
+    session.check(Interpreter())
+    session.pytest(Interpreter())
+
+
+def free_threaded(session: Session) -> None:
+    interpreters.install(Build(session.leg).wheel())
+    # An extension that does not declare itself safe turns the GIL back on, with a warning.
+    probe = "import sys, tfenv.eager; sys.exit('the GIL is on' if sys._is_gil_enabled() else 0)"
+    run(sys.executable, "-c", probe, cwd=session.scratch)
+    session.check(Interpreter())
+    session.pytest(Interpreter())
+
+
+def native(session: Session) -> None:
+    build = Build(session.leg, with_native_tests())
+    build.cmake()
+    session.native_tests(build, Interpreter())
+
+
+def _cross_build(session: Session, toolchain: dict[str, str], suffix: str, **python: Path) -> Build:
+    defines = {**toolchain, **optimised("-O1"), **with_native_tests(), "NB_SUFFIX": suffix}
+    defines.update({name: str(path) for name, path in python.items()})
+    return Build(session.leg, defines, {"SETUPTOOLS_EXT_SUFFIX": suffix})
+
+
+def windows(session: Session) -> None:
+    home = tools.WINDOWS_PYTHON.path.parent
+    toolchain = {"CMAKE_TOOLCHAIN_FILE": str(TOOLCHAINS / "mingw.cmake")}
+    build = _cross_build(
+        session,
+        toolchain,
+        ".cp311-win_amd64.pyd",
+        Python_INCLUDE_DIR=home / "include",
+        Python_LIBRARY=home / "libs/python311.lib",
+    )
+    python = interpreters.under_wine(build.wheel("cp311-cp311-win_amd64"))
+    python = session.with_c_programs(python, toolchain)
+    tools.start_wine()
+    session.native_tests(build, python)
+    session.check(python)
+    session.pytest(python)
+
+
+def arm64(session: Session) -> None:
+    toolchain = {"CMAKE_TOOLCHAIN_FILE": str(TOOLCHAINS / "arm64.cmake")}
+    build = _cross_build(
+        session,
+        toolchain,
+        ".cpython-312-aarch64-linux-gnu.so",
+        Python_INCLUDE_DIR=tools.ARM64_PYTHON.path.parent.parent / "include/python3.12",
+    )
+    python = interpreters.under_qemu_arm64(build.wheel("cp312-cp312-linux_aarch64"))
+    session.native_tests(build, python)
+    session.check(python)
+    session.pytest(session.with_c_programs(python, toolchain), heavy=False)
+
+
+def nehalem(session: Session) -> None:
+    """The ordinary wheel on a CPU without AVX, where a stray instruction is fatal."""
+    python = interpreters.under_qemu_nehalem(Build(session.leg).wheel())
+    session.check(python)
+    session.pytest(python, heavy=False, tests="tests/eager")
+
+
+def tsan(session: Session) -> None:
+    defines = {"TFENV_SANITIZE": "thread", **optimised("-O0 -g1"), **with_native_tests()}
+    build = Build(session.leg, defines)
+    build.cmake()
+    # die_after_fork: the tests start threads in forked children on purpose.
+    options = "halt_on_error=1:die_after_fork=0:allocator_may_return_null=1"
+    # GCC's runtime crashes under the wider address randomisation of newer kernels.
+    target = Interpreter(emulator=("setarch", "-R"), env={"TSAN_OPTIONS": options})
+    session.native_tests(build, target)
+
+
+def asan(session: Session) -> None:
+    sanitizers = "address,undefined"
+    defines = {"TFENV_SANITIZE": sanitizers, **optimised("-O0 -g1"), **with_native_tests()}
+    build = Build(session.leg, {**defines, "CMAKE_STRIP": "true"})
+    python = interpreters.under_asan(build.wheel())
+    session.native_tests(build, Interpreter(env={"ASAN_OPTIONS": "allocator_may_return_null=1"}))
+    session.check(python)
+    flags = f"-g1 -fsanitize={sanitizers} -fno-sanitize-recover=all"
+    python = session.with_c_programs(python, {"CMAKE_C_FLAGS": flags, "CMAKE_CXX_FLAGS": flags})
+    session.pytest(python, heavy=False)
+
+
+def _zig_build(system: str, cpu: str, os_name: str, *, link: bool = True) -> Build:
+    target = f"{cpu}-{os_name}"
+    compilers = tools.CACHE / "zig-compilers" / target
+    zig = shlex.quote(str(tools.ZIG.path))
+    for driver in ("cc", "c++"):
+        write_script(compilers / driver, f'exec {zig} {driver} -target {target} "$@"')
+    for driver in ("ar", "ranlib"):
+        write_script(compilers / driver, f'exec {zig} {driver} "$@"')
+    defines = {
+        "CMAKE_TOOLCHAIN_FILE": str(TOOLCHAINS / "zig.cmake"),
+        "CMAKE_SYSTEM_NAME": system,
+        "CMAKE_SYSTEM_PROCESSOR": cpu,
+        # Unoptimised, zig would add UBSan and debug information.
+        **optimised("-O0 -g0 -fno-sanitize=undefined"),
+        **with_native_tests(),
+    }
+    cache = str(tools.CACHE / "zig")
+    env = {
+        "ZIG_COMPILERS": str(compilers),
+        "ZIG_GLOBAL_CACHE_DIR": cache,
+        "ZIG_LOCAL_CACHE_DIR": cache,
+    }
+    build = Build(target, defines, env, ccache=False)
+    build.cmake(link=link)
+    return build
+
+
+def musl(session: Session) -> None:
+    session.native_tests(_zig_build("Linux", "x86_64", "linux-musl"), Interpreter())
+
+
+def macos(session: Session, cpus: tuple[str, ...], link: bool) -> None:
+    for cpu in cpus:
+        _zig_build("Darwin", cpu, "macos", link=link)
+
+
+def freebsd(session: Session) -> None:
+    _zig_build("FreeBSD", "x86_64", "freebsd")
+
+
+def lint(session: Session) -> None:
+    listing = run("git", "ls-files", "-co", "--exclude-standard", "*.c", "*.cc", "*.h", quiet=True)
+    failures = []
+    for command in (
+        ["ruff", "check", "."],
+        ["ruff", "format", "--check", "."],
+        ["mypy"],
+        ["clang-format", "--dry-run", "--Werror", *listing.splitlines()],
+        [str(tools.ACTIONLINT.path)],
+    ):
+        try:
+            run(*command)
+            session.result.passed += 1
+        except LegError as error:
+            session.result.failed += 1
+            failures.append(str(error))
+    if failures:
+        raise LegError("; ".join(failures))
+
+
+def _install_and_check(session: Session, requirement: str | Path, *options: str) -> None:
+    folder = session.scratch / "venv"
+    run(sys.executable, "-m", "venv", "--clear", folder)
+    python = folder / Path(sys.executable).relative_to(sys.prefix)
+    run(python, "-m", "pip", "install", requirement, *options, cwd=session.scratch, quiet=True)
+    session.check(Interpreter((python,)))
+
+
+def package(session: Session) -> None:
+    run(sys.executable, "-m", "build", "--sdist", "--outdir", session.scratch, quiet=True)
+    (sdist,) = session.scratch.glob("*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        archive.extractall(session.scratch, filter="data")
+    source = session.scratch / sdist.name.removesuffix(".tar.gz")
+    wheel = Path(shutil.move(Build(session.leg, source=source).wheel(), session.scratch))
+    shutil.rmtree(source)  # An installed copy must not lean on its build.
+    size = wheel.stat().st_size
+    print(f"{wheel.name}: {size:,} bytes")
+    if size > MAX_WHEEL_BYTES:
+        raise LegError(f"the wheel has {size:,} bytes, over the limit of {MAX_WHEEL_BYTES:,}")
+    _install_and_check(session, wheel)
+
+    # In pip's own isolation, which no compiler cache can serve; so it goes unoptimised.
+    quick = [f"-Ccmake.define.{name}={value}" for name, value in optimised("-O0").items()]
+    _install_and_check(session, f"git+{ROOT.as_uri()}", *quick)
+
+
+@dataclass(frozen=True)
+class Leg:
+    steps: Callable[[Session], None]
+    needs: tuple[tools.Tool, ...] = ()
+    depth: str = "ran"
+    # False where the native tests are all that it runs.
+    has_python: bool = True
+
+
+_ZIG = (tools.ZIG, tools.DOCTEST)
+_GCC = (tools.GXX, tools.DOCTEST)
+
+# tox itself finds the interpreters of the py* legs; see toxfile.py.
+LEGS = {
+    **dict.fromkeys(("py", "py311", "py312", "py313", "py314"), Leg(cpython)),
+    "py314t": Leg(free_threaded),
+    "native": Leg(native, (tools.DOCTEST,), has_python=False),
+    "windows": Leg(
+        windows, (tools.MINGW, tools.WINE, tools.WINE_PREFIX, tools.WINDOWS_PYTHON, tools.DOCTEST)
+    ),
+    "arm64": Leg(arm64, (tools.ARM64_GXX, tools.QEMU_ARM64, tools.ARM64_PYTHON, tools.DOCTEST)),
+    "nehalem": Leg(nehalem, (tools.QEMU_X86_64,)),
+    "musl": Leg(musl, _ZIG, has_python=False),
+    "macos": Leg(partial(macos, cpus=("aarch64", "x86_64"), link=True), _ZIG, "linked"),
+    "macos-compile": Leg(partial(macos, cpus=("aarch64",), link=False), _ZIG, "compiled"),
+    "freebsd": Leg(freebsd, _ZIG, "linked"),
+    "tsan": Leg(tsan, _GCC, has_python=False),
+    "asan": Leg(asan, _GCC),
+    "lint": Leg(lint, (tools.GIT, tools.ACTIONLINT), "checked"),
+    "package": Leg(package, (tools.GIT,)),
+}

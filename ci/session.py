@@ -1,0 +1,75 @@
+"""One run of one leg: the steps that test a build, and their tally."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ci.build import Build
+from ci.interpreters import Interpreter
+from ci.results import Result
+from ci.shell import ROOT, LegError, run
+
+C_PROGRAMS = "tests/c_api"
+
+
+def _from_root(argument: str) -> str:
+    """Makes a test's path absolute, and leaves pytest's other arguments alone."""
+    path, separator, test = argument.partition("::")
+    is_path = path.startswith("tests") and (ROOT / path).exists()
+    return f"{ROOT / path}{separator}{test}" if is_path else argument
+
+
+@dataclass
+class Session:
+    result: Result
+    # What followed `--` on tox's command line. It chooses tests, and leaves out the other steps.
+    arguments: Sequence[str]
+    native_only: bool
+    # Outside the checkout, whose tfenv/ would hide the installed one.
+    scratch: Path
+
+    @property
+    def leg(self) -> str:
+        return self.result.leg
+
+    def native_tests(self, build: Build, target: Interpreter) -> None:
+        if self.arguments and not self.native_only:
+            return
+        command = (*target.emulator, build.program("tfenv_tests"), *self.arguments)
+        self.result.add_doctest(run(*command, env=target.env, cwd=self.scratch))
+
+    def check(self, python: Interpreter) -> None:
+        if not self.arguments and not self.native_only:
+            run(*python.command, "-m", "tfenv", "check", env=python.env, cwd=self.scratch)
+            self.result.passed += 1
+
+    def pytest(self, python: Interpreter, *, heavy: bool = True, tests: str = "tests") -> None:
+        if self.native_only:
+            return
+        arguments = [_from_root(argument) for argument in self.arguments]
+        if arguments == list(self.arguments):
+            arguments.append(_from_root(tests))
+        junit = self.scratch / "junit.xml"
+        try:
+            run(
+                *(*python.command, "-m", "pytest", "-q", "-c", ROOT / "pyproject.toml"),
+                *(f"--junitxml={junit}", "-p", "no:cacheprovider"),
+                *(() if heavy else ("-m", "not heavy")),
+                *arguments,
+                env=python.env,
+                cwd=self.scratch,
+            )
+        finally:
+            if junit.exists():
+                self.result.add_pytest(junit)
+
+    def with_c_programs(self, python: Interpreter, defines: Mapping[str, str]) -> Interpreter:
+        """Builds the tests' C programs against the installed wheel, for a Python that cannot."""
+        if self.native_only or not (ROOT / C_PROGRAMS / "CMakeLists.txt").exists():
+            return python
+        package = next((python.site_packages / "tfenv").rglob("tfenv*onfig.cmake"), None)
+        if package is None:
+            raise LegError("the wheel has no CMake package")
+        build = Build(f"{self.leg}-programs", {**defines, "tfenv_DIR": str(package.parent)})
+        build.cmake(C_PROGRAMS)
+        return replace(python, env={**python.env, "TFENV_TEST_BINARIES": str(build.folder / "bin")})
