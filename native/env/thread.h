@@ -22,7 +22,7 @@ class TFENV_EXPORT Thread {
   static Status Start(std::string name, const ThreadOptions& options, std::function<void()> body,
                       std::shared_ptr<Thread>* thread);
 
-  // The calling thread, or null if Start() did not start it.
+  // The calling thread, or null if Start() did not start it in this process.
   static Thread* Current();
 
   // Waits until every thread started so far has given its name to the OS.
@@ -38,7 +38,7 @@ class TFENV_EXPORT Thread {
   bool WaitUntilFinished(int64_t timeout_nanos) { return finished_.Wait(timeout_nanos); }
   Status CheckJoinable() const;
 
-  // False once the body has returned, and in a child forked by another thread.
+  // False once the body has returned, and in a forked child.
   bool IsAlive() const;
 
   void RequestStop();

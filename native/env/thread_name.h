@@ -14,10 +14,10 @@ TFENV_EXPORT std::string ShortenThreadName(std::string_view name, size_t max_byt
 
 TFENV_EXPORT Status CheckThreadName(std::string_view name);
 
-// Gives the OS as much of the name as it keeps, and remembers the whole.
-TFENV_EXPORT Status SetCurrentThreadName(std::string name);
+// Gives the OS as much of the name as it keeps, and remembers up to 255 bytes.
+TFENV_EXPORT Status SetCurrentThreadName(std::string_view name);
 
-// The whole name that this runtime gave the calling thread, or else the OS's name for it.
+// The name that this runtime gave the calling thread, or else the OS's name for it.
 TFENV_EXPORT std::string CurrentThreadName();
 
 }  // namespace tfenv_core

@@ -17,9 +17,6 @@ TFENV_EXPORT size_t PageSize();
 // The process's environment as it is now; empty when the variable is unset.
 TFENV_EXPORT std::optional<std::string> EnvironmentVariable(const std::string& name);
 
-// The C library's text for an errno.
-std::string ErrnoText(int error_number);
-
 // CPUs that the machine has online.
 TFENV_EXPORT int OnlineCpus();
 

@@ -45,6 +45,12 @@ nb::object CallPython(nb::handle callable, nb::handle args, nb::handle kwargs = 
 // for none) ends, and raises KeyboardInterrupt and the like in between. False on time-out.
 bool WaitInterruptibly(int64_t timeout_nanos, tfenv_core::FunctionRef<bool(int64_t)> wait);
 
+// A thread that finds the GIL taken sleeps, which costs more than a whole small task. So a thread
+// that wakes another notes it, with the GIL, and the woken one gives it a few microseconds to
+// release the GIL before asking for it.
+void NoteWakeUp();
+void LetWakerReleaseGil();
+
 // From now on WithGil() refuses. Called once, after the last atexit handler.
 void CloseGilGate();
 

@@ -1,0 +1,53 @@
+#include "env/fork.h"
+
+#include <unordered_set>
+
+#include "platform/platform.h"
+
+namespace tfenv_core {
+namespace {
+
+struct Registry {
+  std::mutex mutex;  // Guards `members`, and is taken before any of them.
+  std::unordered_set<ForkSafeMutex*> members;
+};
+
+// Never destroyed: threads may outlive the static destructors.
+Registry& GetRegistry() {
+  static Registry* const registry = new Registry;
+  return *registry;
+}
+
+void LockAll() {
+  GetRegistry().mutex.lock();
+  for (ForkSafeMutex* member : GetRegistry().members) member->lock();
+}
+
+void UnlockAll() {
+  for (ForkSafeMutex* member : GetRegistry().members) member->unlock();
+  GetRegistry().mutex.unlock();
+}
+
+void EnterChild() {
+  fork_generation.fetch_add(1, std::memory_order_relaxed);
+  UnlockAll();
+}
+
+[[maybe_unused]] const bool handlers_registered =
+    (platform::RegisterForkHandlers(LockAll, UnlockAll, EnterChild), true);
+
+}  // namespace
+
+std::atomic<uint32_t> fork_generation{0};
+
+ForkSafeMutex::ForkSafeMutex() {
+  std::lock_guard lock(GetRegistry().mutex);
+  GetRegistry().members.insert(this);
+}
+
+ForkSafeMutex::~ForkSafeMutex() {
+  std::lock_guard lock(GetRegistry().mutex);
+  GetRegistry().members.erase(this);
+}
+
+}  // namespace tfenv_core

@@ -1,0 +1,115 @@
+#include "python/errors.h"
+
+#include <memory>
+#include <mutex>
+#include <utility>
+#include <vector>
+
+#include "env/fork.h"
+#include "platform/platform.h"
+#include "python/gil.h"
+
+namespace tfenv_python {
+namespace {
+
+using tfenv_core::Code;
+using tfenv_core::ErrorDetail;
+using tfenv_core::Status;
+
+// References that a thread without the GIL has dropped. It may hold a native lock, so it must not
+// wait for the GIL.
+struct DroppedReferences {
+  tfenv_core::ForkSafeMutex mutex;
+  std::vector<PyObject*> objects;
+};
+DroppedReferences* const dropped = new DroppedReferences;
+
+void DropLater(void* object) {
+  std::lock_guard lock(dropped->mutex);
+  dropped->objects.push_back(static_cast<PyObject*>(object));
+}
+
+void DropPendingReferences() {
+  std::vector<PyObject*> objects;
+  {
+    std::lock_guard lock(dropped->mutex);
+    objects.swap(dropped->objects);
+  }
+  for (PyObject* object : objects) Py_DECREF(object);
+}
+
+// The handlers that os.fsdecode uses: names are bytes on POSIX, and UTF-16 on Windows.
+const char* LosslessErrorHandler() {
+  return std::string_view(tfenv_core::platform::OsName()) == "windows" ? "surrogatepass"
+                                                                       : "surrogateescape";
+}
+
+nb::object PathOrNone(const std::string& path) {
+  return path.empty() ? nb::none() : nb::object(DecodeText(path));
+}
+
+nb::object MakeException(const ErrorDetail& detail) {
+  if (detail.cause) return nb::borrow(static_cast<PyObject*>(detail.cause.get()));
+  return CallPython(nb::module_::import_("tfenv.errors").attr("_from_status"),
+                    nb::make_tuple(static_cast<int>(detail.code), DecodeText(detail.message),
+                                   detail.error_number, detail.windows_error,
+                                   PathOrNone(detail.path), PathOrNone(detail.second_path)));
+}
+
+Code CodeOf(const nb::python_error& error) {
+  const nb::object code = nb::module_::import_("tfenv.errors").attr("_code_of")(error.value());
+  return static_cast<Code>(nb::cast<int>(code));
+}
+
+}  // namespace
+
+void SetPythonError(const Status& status) {
+  try {
+    DropPendingReferences();
+    const nb::object exception = MakeException(status.detail());
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  } catch (nb::python_error& error) {
+    error.restore();
+  }
+}
+
+void Raise(const Status& status) {
+  SetPythonError(status);
+  throw nb::python_error();
+}
+
+void Raise(Code code, std::string message) { Raise(Status(code, std::move(message))); }
+
+Status StatusFromPythonError(const nb::python_error& error) {
+  DropPendingReferences();
+  ErrorDetail detail;
+  detail.message = Py_TYPE(error.value().ptr())->tp_name;
+  try {
+    detail.code = CodeOf(error);
+    detail.message += ": " + EncodeText(nb::str(error.value()));
+  } catch (const nb::python_error&) {
+    // The exception's own __str__ failed; its class name has to do.
+  }
+  detail.cause = std::shared_ptr<void>(error.value().inc_ref().ptr(), DropLater);
+  return Status(std::move(detail));
+}
+
+nb::str DecodeText(std::string_view text) {
+  const auto size = static_cast<Py_ssize_t>(text.size());
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), size, LosslessErrorHandler());
+  if (decoded == nullptr && PyErr_ExceptionMatches(PyExc_UnicodeDecodeError)) {
+    PyErr_Clear();
+    decoded = PyUnicode_DecodeUTF8(text.data(), size, "surrogateescape");
+  }
+  if (decoded == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(decoded);
+}
+
+std::string EncodeText(nb::handle text) {
+  const auto bytes =
+      nb::steal<nb::bytes>(PyUnicode_AsEncodedString(text.ptr(), "utf-8", LosslessErrorHandler()));
+  if (!bytes.is_valid()) throw nb::python_error();
+  return std::string(bytes.c_str(), bytes.size());
+}
+
+}  // namespace tfenv_python

@@ -1,0 +1,28 @@
+// tfenv._native: one submodule for each part of the library.
+#include <nanobind/nanobind.h>
+
+#include "base/status.h"
+#include "platform/platform.h"
+
+namespace tfenv_python {
+
+void BindClock(nanobind::module_ m);
+void BindThreads(nanobind::module_ m);
+void BindWaiting(nanobind::module_ m);
+
+}  // namespace tfenv_python
+
+NB_MODULE(_native, m) {
+  using namespace tfenv_python;
+  // Daemon threads rightly keep objects alive past the end of the interpreter.
+  nanobind::set_leak_warnings(false);
+
+  m.attr("VERSION") = TFENV_VERSION;
+  m.attr("OS_NAME") = tfenv_core::platform::OsName();
+  m.def("code_for_errno",
+        [](int number) { return static_cast<int>(tfenv_core::CodeForErrno(number)); });
+
+  BindClock(m.def_submodule("clock"));
+  BindThreads(m.def_submodule("threads"));
+  BindWaiting(m.def_submodule("waiting"));
+}
