@@ -4,7 +4,10 @@ file(STRINGS "${CMAKE_CURRENT_LIST_DIR}/../pyproject.toml" version_line REGEX "^
 string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(tfenv VERSION ${version} LANGUAGES C CXX)
 
-option(TFENV_PYTHON "Build the Python extension" ${SKBUILD})
+if(SKBUILD)
+  set(TFENV_PYTHON ON)
+endif()
+option(TFENV_PYTHON "Build the Python extension" OFF)
 option(TFENV_TESTS "Build the native tests (needs doctest)" OFF)
 option(TFENV_WERROR "Treat compiler warnings as errors" OFF)
 set(TFENV_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")

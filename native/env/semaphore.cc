@@ -87,9 +87,12 @@ bool Event::Wait(int64_t timeout_nanos) {
 void Semaphore::Release(int64_t count) {
   const int64_t available = count_.fetch_add(count) + count;
   // Each spinner will take one without being woken.
-  const int64_t to_wake = std::min({count, available - spinners_.load(), int64_t{sleepers_.load()}});
+  const int64_t to_wake =
+      std::min({count, available - spinners_.load(), int64_t{sleepers_.load()}});
   if (to_wake <= 0) return;
-  { std::lock_guard lock(mutex_); }
+  {
+    std::lock_guard lock(mutex_);
+  }
   for (int64_t i = 0; i < to_wake; ++i) released_.notify_one();
 }
 

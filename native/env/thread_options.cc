@@ -108,7 +108,8 @@ bool HasPlacement(const ThreadOptions& options) {
 Status ApplyPlacement(const ThreadOptions& options) {
   const auto required = [&](Status status) { return options.best_effort ? Status() : status; };
   if (options.numa_node) {
-    TFENV_RETURN_IF_ERROR(required(ApplyNumaNode(*options.numa_node, options.affinity.has_value())));
+    TFENV_RETURN_IF_ERROR(
+        required(ApplyNumaNode(*options.numa_node, options.affinity.has_value())));
   }
   if (options.affinity) TFENV_RETURN_IF_ERROR(required(ApplyAffinity(*options.affinity)));
   if (options.priority) TFENV_RETURN_IF_ERROR(required(ApplyPriority(*options.priority)));

@@ -33,7 +33,7 @@ struct StackLayout {
 Status PlanStack(const ThreadOptions& options, StackLayout* layout);
 
 // Whether any option must be applied by the new thread itself, and so may fail there.
-bool HasPlacement(const ThreadOptions& options);
+TFENV_EXPORT bool HasPlacement(const ThreadOptions& options);
 
 // Applies the NUMA node, affinity and priority to the calling thread. An error names its option.
 Status ApplyPlacement(const ThreadOptions& options);

@@ -17,7 +17,8 @@ namespace tfenv_core {
 // A buffered writer. One thread at a time.
 //
 // After a failed write or sync every later call returns that error, because the data may be gone
-// while a retry reports success. A forked child can do nothing with it, and never writes its buffer.
+// while a retry reports success. A forked child can do nothing with it, and never writes its
+// buffer.
 class TFENV_EXPORT WritableFile {
  public:
   // What the destructor does with a file that is still open.

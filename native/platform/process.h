@@ -27,6 +27,6 @@ TFENV_EXPORT int SchedulableCpus();
 TFENV_EXPORT std::optional<int> CpuQuota();
 
 // Does nothing where there is no fork.
-void RegisterForkHandlers(void (*before)(), void (*in_parent)(), void (*in_child)());
+TFENV_EXPORT void RegisterForkHandlers(void (*before)(), void (*in_parent)(), void (*in_child)());
 
 }  // namespace tfenv_core::platform

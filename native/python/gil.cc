@@ -115,6 +115,8 @@ bool WaitInterruptibly(int64_t timeout_nanos, tfenv_core::FunctionRef<bool(int64
   }
 }
 
+bool IsGilGateClosed() { return gate_closed.load(); }
+
 void CloseGilGate() {
   finalizing_thread.store(platform::CurrentThreadId());
   if (gate_closed.exchange(true)) return;

@@ -53,5 +53,6 @@ void LetWakerReleaseGil();
 
 // From now on WithGil() refuses. Called once, after the last atexit handler.
 void CloseGilGate();
+bool IsGilGateClosed();
 
 }  // namespace tfenv_python

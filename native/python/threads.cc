@@ -20,8 +20,15 @@ namespace tfenv_python {
 namespace {
 
 namespace platform = tfenv_core::platform;
+using tfenv_core::Code;
 using tfenv_core::Status;
 using tfenv_core::Thread;
+
+// Unlike `threading`'s list, this counts a thread until its thread-locals are destroyed.
+std::atomic<int> running_non_daemons{0};
+
+[[maybe_unused]] const bool handler_registered =
+    (platform::RegisterForkHandlers(nullptr, nullptr, [] { running_non_daemons.store(0); }), true);
 
 nb::object TextOrNone(const std::optional<std::string>& text) {
   return text ? nb::object(DecodeText(*text)) : nb::none();
@@ -43,21 +50,30 @@ void RunPython(PyObject* bootstrap) {
 // Made before it is started, so that the new thread can already be found and joined through it.
 class PythonThread {
  public:
-  void Start(nb::handle bootstrap, const nb::str& name, nb::handle python_options) {
+  void Start(nb::handle bootstrap, const nb::str& name, nb::handle python_options, bool daemon) {
+    if (IsGilGateClosed()) {
+      Raise(Code::kFailedPrecondition, "cannot start a thread: the interpreter is shutting down");
+    }
     tfenv_core::ThreadOptions options = ToThreadOptions(python_options);
     RaiseStackForPython(&options);
     std::string encoded_name = EncodeText(name);
     nb::object reference = nb::borrow(bootstrap);
     const auto start = [&] {
+      if (!daemon) running_non_daemons.fetch_add(1);
       const Status status = Thread::Start(
           std::move(encoded_name), options,
-          [this, callable = bootstrap.ptr()] {
+          [this, daemon, callable = bootstrap.ptr()] {
             // `callable` keeps this object alive.
             published_.Wait();
             RunPython(callable);
+            if (!daemon) running_non_daemons.fetch_sub(1);
           },
           &thread_);
-      if (status.ok()) reference.release();
+      if (status.ok()) {
+        reference.release();
+      } else if (!daemon) {
+        running_non_daemons.fetch_sub(1);
+      }
       published_.Set();
       return status;
     };
@@ -69,6 +85,10 @@ class PythonThread {
     Thread* const thread = Get();
     if (thread == nullptr) return true;
     RaiseIfError(thread->CheckJoinable());
+    if (timeout_nanos < 0 && IsGilGateClosed() && thread->IsAlive()) {
+      Raise(Code::kFailedPrecondition,
+            "thread '" + thread->name() + "' will never end: the interpreter is shutting down");
+    }
     return WaitInterruptibly(timeout_nanos, [thread](int64_t slice) {
       return thread->WaitUntilFinished(slice) && thread->Join().ok();
     });
@@ -99,7 +119,7 @@ class PythonThread {
 bool WaitForStop(int64_t timeout_nanos) {
   Thread* const thread = Thread::Current();
   if (thread == nullptr && timeout_nanos < 0) {
-    Raise(tfenv_core::Code::kFailedPrecondition,
+    Raise(Code::kFailedPrecondition,
           "wait_for_stop() would wait forever: tfenv did not start this thread, so nothing can "
           "ask it to stop");
   }
@@ -136,7 +156,7 @@ void BindThreads(nb::module_ m) {
   using namespace nb::literals;
   nb::class_<PythonThread>(m, "Thread")
       .def(nb::init<>())
-      .def("start", &PythonThread::Start, "bootstrap"_a, "name"_a, "options"_a.none())
+      .def("start", &PythonThread::Start, "bootstrap"_a, "name"_a, "options"_a.none(), "daemon"_a)
       .def("join", &PythonThread::Join)
       .def("is_alive", &PythonThread::IsAlive)
       .def("request_stop", &PythonThread::RequestStop)
@@ -148,8 +168,9 @@ void BindThreads(nb::module_ m) {
   });
   m.def("wait_for_stop", WaitForStop);
   m.def("current_thread_facts", CurrentThreadFacts);
-  m.def("set_current_thread_name",
-        [](const nb::str& name) { RaiseIfError(tfenv_core::SetCurrentThreadName(EncodeText(name))); });
+  m.def("set_current_thread_name", [](const nb::str& name) {
+    RaiseIfError(tfenv_core::SetCurrentThreadName(EncodeText(name)));
+  });
   m.def("await_names", [] { WithoutGil(Thread::AwaitNames); });
   m.def("thread_name", [](int64_t process_id, uint64_t thread_id) {
     return TextOrNone(WithoutGil([&] { return platform::ThreadName(process_id, thread_id); }));
@@ -160,6 +181,7 @@ void BindThreads(nb::module_ m) {
     return nb::make_tuple(platform::OnlineCpus(), platform::SchedulableCpus(),
                           platform::CpuQuota());
   });
+  m.def("running_non_daemons", [] { return running_non_daemons.load(); });
   m.def("close_gil_gate", CloseGilGate);
   m.attr("MAX_POOL_THREADS") = tfenv_core::kMaxPoolThreads;
   m.attr("MAX_NAME_BYTES") = platform::GetThreadCapabilities().max_name_bytes;

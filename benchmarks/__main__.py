@@ -1,0 +1,45 @@
+"""Prints tfenv's time over each peer's, as Markdown tables."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+
+from benchmarks.harness import Row
+
+# Each is a module of this package with `run() -> Iterator[Row]`.
+SUITES = [
+    "threads",
+]
+
+
+def format_seconds(seconds: float) -> str:
+    for unit, scale in (("s", 1.0), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= scale:
+            return f"{seconds / scale:.3g} {unit}"
+    return f"{seconds * 1e9:.3g} ns"
+
+
+def format_row(row: Row) -> str:
+    target = ""
+    if row.target is not None:
+        target = f"{row.target:g}" + ("" if row.ratio <= row.target else ", missed")
+    ours, peer = format_seconds(row.ours_seconds), format_seconds(row.peer_seconds)
+    return f"| {row.work} | {ours} | {row.peer} | {peer} | {row.ratio:.2f} | {target} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", help=f"some of {', '.join(SUITES)}; all by default")
+    suites = parser.parse_args().suites or SUITES
+    if unknown := [suite for suite in suites if suite not in SUITES]:
+        parser.error(f"no suite is called {unknown[0]!r}")
+    for suite in suites:
+        print(f"\n## {suite}\n\n| work | tfenv | peer | its time | ratio | target |")
+        print("| --- " * 6 + "|")
+        for row in importlib.import_module(f"benchmarks.{suite}").run():
+            print(format_row(row), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Helpers that tests of every part share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import textwrap
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+IS_WINDOWS = sys.platform == "win32"
+
+needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this OS has no fork")
+needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and limits")
+
+
+def run_interpreter(*arguments, env=None, timeout=120, check=True, cwd=None):
+    """Run this Python outside the checkout. `env` adds variables; a value of None removes one."""
+    variables = {**os.environ, "PYTHONIOENCODING": "utf-8", **(env or {})}
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as empty:
+        done = subprocess.run(
+            [sys.executable, *map(str, arguments)],
+            env={name: str(value) for name, value in variables.items() if value is not None},
+            cwd=cwd or empty,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="backslashreplace",
+            timeout=timeout,
+        )
+    if check:
+        assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def run_python(code, **options):
+    # From 3.12, Python warns of every fork beside threads, which is just what some tests do.
+    return run_interpreter(
+        "-W", "ignore:This process:DeprecationWarning", "-c", textwrap.dedent(code), **options
+    )
+
+
+def run_tfenv(*arguments, **options):
+    return run_interpreter("-m", "tfenv", *arguments, **options)

@@ -1,0 +1,8 @@
+from tfenv._stubs import clock as clock
+from tfenv._stubs import threads as threads
+from tfenv._stubs import waiting as waiting
+
+VERSION: str
+OS_NAME: str
+
+def code_for_errno(number: int, /) -> int: ...

@@ -1,0 +1,1 @@
+"""Types of the submodules of tfenv._native."""

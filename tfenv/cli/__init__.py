@@ -1,0 +1,62 @@
+"""`python -m tfenv`. The commands and their JSON keys are public; these modules are not."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import tfenv
+from tfenv.cli._output import printable
+
+# Each is a module of this package, with `add_arguments(parser)` and `run(arguments)`.
+_COMMANDS = {
+    "info": "show the OS, the usable CPUs and the thread options that work here",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"tfenv: {printable(message)} (see {self.prog} --help)\n")
+
+
+def _make_parser() -> _Parser:
+    parser = _Parser(prog="python -m tfenv", description=tfenv.__doc__)
+    parser.add_argument("--version", action="version", version=tfenv.__version__)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in _COMMANDS.items():
+        module = importlib.import_module(f"tfenv.cli.{name}")
+        command = commands.add_parser(name, help=summary, description=summary)
+        command.set_defaults(run=module.run)
+        module.add_arguments(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks is no reason to fail.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        arguments = _make_parser().parse_args(argv)
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 130
+    except (tfenv.errors.Error, OSError) as error:
+        if not isinstance(error, BrokenPipeError):
+            print(f"tfenv: {printable(str(error))}", file=sys.stderr)
+        _discard_unwritable_output()
+        return 1
+
+
+def _discard_unwritable_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Or the interpreter would try again at exit, and print a traceback.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
