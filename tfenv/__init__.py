@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 try:
-    from tfenv._native import VERSION as __version__
+    from tfenv._native import VERSION as _VERSION
 except ModuleNotFoundError as _missing:
     raise ImportError(
         "tfenv's native extension is not built: run `pip install -e .` in the checkout, "
@@ -16,6 +16,8 @@ from tfenv._runtime_env import RuntimeEnv as _RuntimeEnv
 from tfenv._thread import Thread
 from tfenv._thread_info import ThreadInfo, ThreadRecord
 from tfenv._thread_options import Priority, ThreadOptions
+
+__version__ = _VERSION
 
 _default = _RuntimeEnv()
 
