@@ -82,4 +82,7 @@ inline bool HasErrno(const Status& status, int error_number) {
 // Whether the error says that nothing has that name.
 TFENV_EXPORT bool IsMissing(const Status& status);
 
+// Whether the path leads nowhere that we may look, as opposed to the storage having failed.
+TFENV_EXPORT bool IsOutOfReach(const Status& status);
+
 }  // namespace tfenv_core

@@ -73,6 +73,9 @@ class TFENV_EXPORT FileSystem {
 TFENV_EXPORT Status ResolveKind(FileSystem& file_system, const std::string& directory,
                                 bool follow_links, DirectoryEntry* entry);
 
+// Makes the name of the file at the absolute `path` durable, where its directory lets us.
+Status SyncEntry(FileSystem& file_system, const std::string& path);
+
 // Plain paths and file://.
 TFENV_EXPORT std::shared_ptr<FileSystem> NewLocalFileSystem();
 

@@ -24,7 +24,7 @@ class TFENV_EXPORT InterruptScope {
 Status CheckInterrupt();
 
 // For loops: checks a few times a second at most, since a check may have to wait for a lock.
-class InterruptPoller {
+class TFENV_EXPORT InterruptPoller {
  public:
   Status Poll();
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/function_ref.h"
 #include "base/status.h"
 #include "env/file_env.h"
 
@@ -26,6 +27,10 @@ TFENV_EXPORT std::vector<std::string> LocalTempDirectories();
 // Creates an empty file, which only its owner can open, in the best temp directory. Its name has no
 // dot before `suffix`.
 TFENV_EXPORT Status NewTempFile(std::string_view suffix, std::string* path);
+
+// Calls `create` with `start`<random>`end` until it finds the name free, a bounded number of times.
+Status CreateUnderFreshName(const std::string& start, std::string_view end, std::string* path,
+                            FunctionRef<Status(const std::string&)> create);
 
 // These create `directory`/`prefix`<random>`suffix` for its owner alone.
 TFENV_EXPORT Status NewPrivateFile(FileEnv& env, const std::string& directory,

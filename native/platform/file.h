@@ -23,12 +23,6 @@ struct FileId {
   }
 };
 
-struct FileAccess {
-  int permissions = 0;
-  uint32_t user = 0;
-  uint32_t group = 0;
-};
-
 struct FileStatistics {
   int64_t length = 0;
   int64_t mtime_nsec = 0;
@@ -36,7 +30,7 @@ struct FileStatistics {
   bool is_link = false;     // Only where links were not followed.
   bool is_special = false;  // A pipe, a socket or a device.
   std::optional<FileId> id;
-  std::optional<FileAccess> access;
+  std::optional<int> permissions;
 };
 
 enum class EntryKind { kFile, kDirectory, kLink, kUnknown };
@@ -88,7 +82,7 @@ TFENV_EXPORT bool HasWindowsPaths();
 // name no path.
 using FileHandle = intptr_t;
 
-// Refuses a directory.
+// May open a directory for reading.
 Status OpenFile(const std::string& path, const OpenMode& mode, FileHandle* file);
 // Releases the handle even when it fails.
 Status CloseFile(FileHandle file);
@@ -106,7 +100,7 @@ Status SeekFile(FileHandle file, uint64_t offset);
 Status TellFile(FileHandle file, uint64_t* offset);
 Status TruncateFile(FileHandle file, uint64_t length);
 Status StatFile(FileHandle file, FileStatistics* statistics);
-// Returns once the content is on the disk. Not for special files.
+// Returns once the content is on the disk.
 Status SyncFile(FileHandle file);
 // Gives `file` the permissions of the file at `path`, and its owner too if that is allowed.
 Status CopyAccess(const std::string& path, FileHandle file);

@@ -1,0 +1,101 @@
+#include "env/copy.h"
+
+#include <cerrno>
+#include <memory>
+
+#include "env/interrupt.h"
+
+namespace tfenv_core {
+namespace {
+
+std::vector<std::string_view> Names(std::string_view path) {
+  std::vector<std::string_view> names;
+  for (path = WithoutScheme(path); !path.empty();) {
+    const std::string_view name = path.substr(0, path.find('/'));
+    path.remove_prefix(name.size() < path.size() ? name.size() + 1 : name.size());
+    if (name == ".." && !names.empty()) {
+      names.pop_back();
+    } else if (!name.empty() && name != ".") {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+bool IsSameFile(const std::string& first, const FileStatistics& first_statistics,
+                const std::string& second, const FileStatistics& second_statistics) {
+  if (first_statistics.id && second_statistics.id) {
+    return first_statistics.id == second_statistics.id;
+  }
+  return Names(first) == Names(second);
+}
+
+Status CopyContent(File& source, WritableFile& target, const CopyProgress& progress) {
+  constexpr size_t kKernelStep = size_t{32} << 20;
+  constexpr size_t kBufferBytes = size_t{1} << 20;
+  uint64_t copied = 0;
+  InterruptPoller interrupts;
+  const auto advance = [&](size_t count) {
+    copied += count;
+    TFENV_RETURN_IF_ERROR(interrupts.Poll());
+    return progress ? progress(copied) : Status();
+  };
+
+  const auto from = source.handle();
+  const auto to = target.file().handle();
+  if (from && to && source.CanSeek() && target.file().CanSeek()) {
+    while (const size_t count = platform::CopySomeInKernel(*from, copied, *to, kKernelStep)) {
+      TFENV_RETURN_IF_ERROR(advance(count));
+    }
+    TFENV_RETURN_IF_ERROR(source.Seek(copied));
+  }
+  const std::unique_ptr<char[]> buffer(new char[kBufferBytes]);
+  for (;;) {
+    size_t count = 0;
+    TFENV_RETURN_IF_ERROR(source.Read(buffer.get(), kBufferBytes, &count));
+    if (count == 0) return {};
+    TFENV_RETURN_IF_ERROR(target.Append({buffer.get(), count}));
+    TFENV_RETURN_IF_ERROR(advance(count));
+  }
+}
+
+Status FileEnv::Copy(const std::string& from, const std::string& to, bool overwrite,
+                     const CopyProgress& progress) {
+  std::shared_ptr<FileSystem> source_system;
+  std::shared_ptr<FileSystem> target_system;
+  TFENV_RETURN_IF_ERROR(Find(from, &source_system));
+  TFENV_RETURN_IF_ERROR(Find(to, &target_system));
+  FileStatistics source;
+  TFENV_RETURN_IF_ERROR(source_system->Stat(from, &source));
+  if (source.is_directory) return ErrnoStatus(EISDIR, "copy", from, to);
+
+  if (source_system == target_system) {
+    FileStatistics target;
+    if (target_system->Stat(to, &target).ok()) {
+      if (!overwrite) return ErrnoStatus(EEXIST, "copy", from, to);
+      if (target.is_directory) return ErrnoStatus(EISDIR, "copy", from, to);
+      if (IsSameFile(from, source, to, target)) {
+        return PathError(EINVAL, "cannot copy a file onto itself", from, to);
+      }
+    }
+    bool copied = false;
+    TFENV_RETURN_IF_ERROR(source_system->CopyWithin(from, to, &copied));
+    if (copied) return progress ? progress(static_cast<uint64_t>(source.length)) : Status();
+  }
+
+  AtomicOptions options;
+  options.overwrite = overwrite;
+  options.durable = false;
+  if (source.permissions && !source.is_special) options.permissions = *source.permissions;
+  std::unique_ptr<File> reader;
+  std::unique_ptr<WritableFile> writer;
+  TFENV_RETURN_IF_ERROR(source_system->Open(from, OpenMode::ForReading(), &reader));
+  TFENV_RETURN_IF_ERROR(NewAtomicFile(to, options, &writer));
+  TFENV_RETURN_IF_ERROR(CopyContent(*reader, *writer, progress));
+  TFENV_RETURN_IF_ERROR(reader->Close());
+  return writer->Close();
+}
+
+}  // namespace tfenv_core
