@@ -25,7 +25,7 @@ from tfenv._thread import Run
 from tfenv._thread_options import ThreadOptions
 from tfenv.errors import FailedPreconditionError
 
-Task = tuple[PoolFuture[Any], Callable[..., object], tuple[object, ...], dict[str, object]]
+Task = PoolFuture[Any]
 
 # Weak references in a plain set, which unlike a WeakSet can be copied while other threads add.
 _crews: set[weakref.ref[Crew]] = set()
@@ -61,7 +61,7 @@ class Crew:
 
     def _start_afresh(self) -> None:
         self.tasks: deque[Task] = deque()
-        self.unfinished: set[PoolFuture[Any]] = set()
+        self.unfinished: set[Task] = set()
         # The wake-ups of idle workers. The last to fall idle is woken first: it may still spin.
         self.idle: dict[waiting.Semaphore, None] = {}
         self.workers: list[Worker] = []
@@ -69,8 +69,7 @@ class Crew:
         self._hiring = threading.RLock()
 
     def enqueue(self, task: Task) -> None:
-        future = task[0]
-        self.unfinished.add(future)
+        self.unfinished.add(task)
         self.tasks.append(task)
         try:
             # Checked after appending: a worker ends only if it finds no task after the close.
@@ -81,7 +80,7 @@ class Crew:
         except BaseException as error:
             # A Ctrl-C may have come between choosing a worker and waking it.
             self._wake_all()
-            if future.cancel() or not isinstance(error, Exception):
+            if task.cancel() or not isinstance(error, Exception):
                 raise
 
     def _find_worker(self) -> None:
@@ -154,38 +153,29 @@ class Crew:
         forget = self.unfinished.discard
         while tasks:
             try:
-                future, fn, args, kwargs = tasks.popleft()
+                task = tasks.popleft()
             except IndexError:
                 return
-            if future._begin():
-                try:
-                    result, error = fn(*args, **kwargs), None
-                except BaseException as failure:
-                    result, error = None, failure
-                # Whoever sees the result may count on the arguments being released.
-                del fn, args, kwargs
-                try:
-                    future._finish(result, error)
-                except BaseException:
-                    # Future lets a callback's SystemExit through, which must not cost a worker.
-                    sys.excepthook(*sys.exc_info())
-                del result, error
-            forget(future)
-            del future
+            try:
+                task._run()
+            except BaseException:
+                # Future lets a callback's SystemExit through, which must not cost a worker.
+                sys.excepthook(*sys.exc_info())
+            forget(task)
+            del task
 
     def _break(self, error: BaseException) -> None:
         self._initializer_error = error
         self.closed = True
         for future in self._take_queued():
-            if future._begin():
-                future._finish(None, self.refusal())
+            future._refuse(self.refusal())
         self.close()
 
-    def _take_queued(self) -> list[PoolFuture[Any]]:
+    def _take_queued(self) -> list[Task]:
         futures = []
         try:
             while True:
-                futures.append(self.tasks.popleft()[0])
+                futures.append(self.tasks.popleft())
         except IndexError:
             return futures
 

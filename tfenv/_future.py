@@ -36,21 +36,36 @@ class _Waiter:
     add_exception = add_cancelled = add_result
 
 
+class _WaitersOnDemand:
+    """Makes a future's list of waiters at first use, which is always under the future's lock."""
+
+    def __get__(self, future: PoolFuture[Any], owner: object = None) -> list[Any]:
+        if future._watchers is None:
+            future._watchers = []
+        return future._watchers
+
+
 class PoolFuture(Future[Result]):
-    """The result of a task in a pool."""
+    """A call in a pool's queue, and then its outcome.
+
+    It holds as few objects as it can: the garbage collector's visits are much of a task's cost.
+    """
 
     _state = PENDING
     _result: Any = None
     _exception: BaseException | None = None
     _done_callbacks: Any = ()
     _condition: Any
-    _waiters: list[Any]
+    _watchers: list[Any] | None = None
+    _waiters: Any = _WaitersOnDemand()
     # Released when the task stops waiting, if it took one of `max_pending` places.
     _place: waiting.Semaphore | None = None
 
-    def __init__(self) -> None:
+    def __init__(self, fn: Callable[..., Result], args: Any, kwargs: Any) -> None:
         self._condition = _Lock()
-        self._waiters = []
+        self._fn: Any = fn
+        self._args = args
+        self._kwargs = kwargs
 
     def result(self, timeout: float | None = None) -> Result:
         if self._state is not FINISHED:
@@ -75,6 +90,7 @@ class PoolFuture(Future[Result]):
             self._state = CANCELLED_AND_NOTIFIED
             for waiter in self._waiters:
                 waiter.add_cancelled(self)
+        self._fn = self._args = self._kwargs = None
         if self._place is not None:
             self._place.release()
         self._invoke_callbacks()  # type: ignore[attr-defined]
@@ -104,33 +120,56 @@ class PoolFuture(Future[Result]):
         if self._state is not FINISHED:
             raise DeadlineExceededError(f"the task has not finished after {timeout} s")
 
-    def _begin(self) -> bool:
-        """Mark the task as running, unless it was cancelled."""
-        with self._condition:
-            if self._state is not PENDING:
-                return False
-            self._state = RUNNING
+    def _run(self) -> None:
+        """Make the call, unless it was cancelled."""
+        # Faster than `with`, and as safe on a worker, which no Ctrl-C reaches.
+        self._condition.acquire()
+        if self._state is not PENDING:
+            self._condition.release()
+            return
+        self._state = RUNNING
+        self._condition.release()
         if self._place is not None:
             self._place.release()
-        return True
+        try:
+            result = self._fn(*self._args, **self._kwargs)
+        except BaseException as error:
+            self._finish(None, error)
+            del self  # As in result().
+        else:
+            self._finish(result, None)
 
     def _finish(self, result: object, error: BaseException | None) -> None:
-        with self._condition:
+        # Whoever sees the outcome may count on the arguments being released.
+        self._fn = self._args = self._kwargs = None
+        self._condition.acquire()
+        try:
             self._result = result
             self._exception = error
             self._state = FINISHED
-            for waiter in self._waiters:
+            for waiter in self._watchers or ():
                 if error is None:
                     waiter.add_result(self)
                 else:
                     waiter.add_exception(self)
+        finally:
+            self._condition.release()
         if self._done_callbacks:
             self._invoke_callbacks()  # type: ignore[attr-defined]
+
+    def _refuse(self, error: Exception) -> None:
+        """Fail a task that no worker will take."""
+
+        def fail(*args: object, **kwargs: object) -> None:
+            raise error
+
+        self._fn = fail
+        self._run()
 
     def _abandon(self, error: BaseException) -> None:
         """Fail in a forked child, where the lock, waiters and callbacks are the parent's."""
         self._condition = _Lock()
-        self._waiters = []
+        self._watchers = None
         self._done_callbacks = ()
         if not self.done():
             self._finish(None, error)

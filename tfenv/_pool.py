@@ -85,10 +85,10 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
         crew = self._crew
         if crew.closed:
             raise crew.refusal()
-        future: PoolFuture[Result] = PoolFuture()
+        future = PoolFuture(fn, args, kwargs)
         if crew.places is not None:
             future._place = crew.take_place(crew.places)
-        crew.enqueue((future, fn, args, kwargs))
+        crew.enqueue(future)
         return future
 
     def map(
@@ -137,8 +137,8 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
         helpers: list[PoolFuture[None]] = []
         try:
             for _ in range(min(crew.size, len(starts)) - 1):
-                helpers.append(PoolFuture())
-                crew.enqueue((helpers[-1], copy_context().run, (run_ranges,), {}))
+                helpers.append(PoolFuture(copy_context().run, (run_ranges,), {}))
+                crew.enqueue(helpers[-1])
             run_ranges()
         finally:
             starts.clear()

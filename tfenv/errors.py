@@ -5,8 +5,10 @@ from __future__ import annotations
 import enum
 import errno as _errno
 import os
+import sys
 
 from tfenv._native import code_for_errno as _code_for_errno
+from tfenv._native import set_errors_module as _set_errors_module
 
 __all__ = [
     "AbortedError",
@@ -272,3 +274,6 @@ def _code_of(error: BaseException) -> int:
     if isinstance(error, (ValueError, TypeError)):
         return int(Code.INVALID_ARGUMENT)
     return int(Code.RESOURCE_EXHAUSTED if isinstance(error, MemoryError) else Code.UNKNOWN)
+
+
+_set_errors_module(sys.modules[__name__])

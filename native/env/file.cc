@@ -80,8 +80,8 @@ bool IsMissing(const Status& status) {
 }
 
 bool IsOutOfReach(const Status& status) {
-  return IsMissing(status) || status.code() == Code::kPermissionDenied ||
-         HasErrno(status, ELOOP) || HasErrno(status, ENAMETOOLONG) ||
+  return IsMissing(status) || status.code() == Code::kPermissionDenied || HasErrno(status, ELOOP) ||
+         HasErrno(status, ENAMETOOLONG) ||
          // Windows forbids some characters in names.
          (HasErrno(status, EINVAL) && status.detail().windows_error != 0);
 }

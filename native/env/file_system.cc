@@ -131,8 +131,8 @@ Status ResolveKind(FileSystem& file_system, const std::string& directory, bool f
   }
   const std::string path = file_system.syntax().Join(directory, entry->name);
   FileStatistics statistics;
-  const Status status = follow_links ? file_system.Stat(path, &statistics)
-                                     : file_system.StatEntry(path, &statistics);
+  const Status status =
+      follow_links ? file_system.Stat(path, &statistics) : file_system.StatEntry(path, &statistics);
   if (!status.ok() && !IsOutOfReach(status)) return status;
   entry->kind = statistics.is_link        ? EntryKind::kLink
                 : statistics.is_directory ? EntryKind::kDirectory

@@ -126,9 +126,8 @@ class Expansion {
       const bool repeats = !steps_.empty() && steps_.back().kind == Step::kAnyDepth;
       if (step.kind != Step::kAnyDepth || !repeats) steps_.push_back(std::move(step));
     }
-    may_revisit_ = std::count_if(steps_.begin(), steps_.end(), [](const Step& step) {
-                     return step.kind == Step::kAnyDepth;
-                   }) > 1;
+    may_revisit_ = std::count_if(steps_.begin(), steps_.end(),
+                                 [](const Step& step) { return step.kind == Step::kAnyDepth; }) > 1;
     root_length_ = root;
 
     InterruptPoller interrupts;

@@ -21,7 +21,8 @@ Status Retrying(Call call) {
 
 class LocalFile final : public File {
  public:
-  LocalFile(std::string name, platform::FileHandle handle) : File(std::move(name)), handle_(handle) {}
+  LocalFile(std::string name, platform::FileHandle handle)
+      : File(std::move(name)), handle_(handle) {}
   ~LocalFile() override { LocalFile::Close().IgnoreError(); }
 
   Status Start(const OpenMode& mode) {
@@ -152,7 +153,8 @@ class LocalFileSystem final : public FileSystem {
   }
 
   Status StatEntry(const std::string& path, FileStatistics* statistics) override {
-    return At(path, [&](const auto& local) { return platform::StatPath(local, false, statistics); });
+    return At(path,
+              [&](const auto& local) { return platform::StatPath(local, false, statistics); });
   }
 
   Status List(const std::string& path, std::vector<DirectoryEntry>* entries) override {
@@ -173,7 +175,8 @@ class LocalFileSystem final : public FileSystem {
 
   Status Rename(const std::string& from, const std::string& to, bool overwrite) override {
     const auto rename = [&](const std::string& source) {
-      return At(to, [&](const auto& target) { return platform::Rename(source, target, overwrite); });
+      return At(to,
+                [&](const auto& target) { return platform::Rename(source, target, overwrite); });
     };
     return WithPaths(At(from, rename), from, to);
   }

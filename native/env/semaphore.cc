@@ -11,8 +11,9 @@
 namespace tfenv_core {
 namespace {
 
-// About what going to sleep and being woken costs.
-constexpr int64_t kSpinNanos = 50'000;
+// Spins fail when waits are long, or when the awaited thread needs this very core. Then back off.
+thread_local int failed_spins = 0;
+thread_local int spins_to_skip = 0;
 
 std::atomic<int> spinning_threads{0};
 std::atomic<int> known_cpus{0};
@@ -50,21 +51,29 @@ bool SleepUntil(std::condition_variable& signal, std::unique_lock<std::mutex>& l
 
 }  // namespace
 
-bool SpinUntil(FunctionRef<bool()> ready) {
+bool SpinUntil(FunctionRef<bool()> ready, int64_t most_nanos) {
   if (ready()) return true;
   const int cpus = KnownCpus();
   if (cpus < 2) return false;
+  if (spins_to_skip > 0) {
+    --spins_to_skip;
+    return false;
+  }
   const int others = spinning_threads.fetch_add(1, std::memory_order_relaxed);
   tfenv::Cleanup leave([] { spinning_threads.fetch_sub(1, std::memory_order_relaxed); });
   if (others >= cpus) return false;
-  const int64_t deadline = DeadlineAfter(kSpinNanos);
-  do {
-    for (int i = 0; i < 16; ++i) {
+  const int64_t deadline = DeadlineAfter(most_nanos);
+  bool is_ready = false, in_time = true;
+  while (!is_ready && in_time) {
+    for (int i = 0; i < 16 && !is_ready; ++i) {
       platform::RelaxCpu();
-      if (ready()) return true;
+      is_ready = ready();
     }
-  } while (platform::MonotonicNanos() < deadline);
-  return false;
+    in_time = platform::MonotonicNanos() < deadline;
+  }
+  failed_spins = in_time ? std::max(failed_spins - 2, 0) : std::min(failed_spins + 1, 9);
+  spins_to_skip = in_time ? 0 : (1 << failed_spins) / 8;
+  return is_ready;
 }
 
 // A waiter that saw the flag while spinning may get here before Set() has returned.

@@ -16,7 +16,8 @@ namespace tfenv_core {
 inline constexpr int64_t kForever = -1;
 
 // Polls `ready` briefly, unless the other cores are taken by spinners. Returns its last answer.
-TFENV_EXPORT bool SpinUntil(FunctionRef<bool()> ready);
+// The default is about what going to sleep and being woken costs.
+TFENV_EXPORT bool SpinUntil(FunctionRef<bool()> ready, int64_t most_nanos = 50'000);
 
 // A flag that is set once. A waiter may destroy it as soon as Wait() has returned true.
 class TFENV_EXPORT Event {

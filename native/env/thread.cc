@@ -1,5 +1,6 @@
 #include "env/thread.h"
 
+#include <algorithm>
 #include <new>
 #include <utility>
 
@@ -132,9 +133,22 @@ Status Thread::CheckJoinable() const {
   return {};
 }
 
+// The OS's join takes one sleep where our event and then that join take two, which is a large part
+// of a short thread's life. It cannot serve several joiners, or every OS, so it is only tried
+// first.
+bool Thread::JoinIfBrief(int64_t* timeout_nanos) {
+  constexpr int kBriefMillis = 2;
+  if (*timeout_nanos < kBriefMillis * 1'000'000 || !owns_handle_.exchange(false)) return false;
+  const int64_t deadline = DeadlineAfter(*timeout_nanos);
+  if (platform::TryJoinThread(handle_, kBriefMillis)) return true;
+  owns_handle_.store(true);
+  *timeout_nanos = std::max<int64_t>(deadline - platform::MonotonicNanos(), 0);
+  return false;
+}
+
 Status Thread::Join(int64_t timeout_nanos) {
   TFENV_RETURN_IF_ERROR(CheckJoinable());
-  if (timeout_nanos >= 0 && !finished_.Wait(timeout_nanos)) {
+  if (timeout_nanos >= 0 && !JoinIfBrief(&timeout_nanos) && !finished_.Wait(timeout_nanos)) {
     return Status(Code::kDeadlineExceeded, "thread '" + name_ + "' is still running");
   }
   if (owns_handle_.exchange(false)) {

@@ -34,8 +34,7 @@ class TFENV_EXPORT Thread {
   // kFailedPrecondition on the thread itself, and in a forked child.
   Status Join(int64_t timeout_nanos = kForever);
 
-  // Waits only for the body. False on time-out. Requires CheckJoinable().
-  bool WaitUntilFinished(int64_t timeout_nanos) { return finished_.Wait(timeout_nanos); }
+  // The error that Join() would give without waiting.
   Status CheckJoinable() const;
 
   // False once the body has returned, and in a forked child.
@@ -53,6 +52,7 @@ class TFENV_EXPORT Thread {
   Thread(std::string name, std::function<void()> body);
   static void Enter(void* thread);
   bool IsInherited() const;
+  bool JoinIfBrief(int64_t* timeout_nanos);
 
   const std::string name_;
   const uint32_t generation_;

@@ -38,6 +38,9 @@ using ThreadHandle = uintptr_t;
 Status StartThread(size_t stack_bytes, size_t guard_bytes, ThreadEntry* entry,
                    ThreadHandle* handle);
 void JoinThread(ThreadHandle handle);
+// Joins if the thread ends within a few milliseconds at most. False if it did not, or if the OS has
+// no timed join; the handle then stays valid.
+bool TryJoinThread(ThreadHandle handle, int milliseconds);
 void DetachThread(ThreadHandle handle);
 
 // Tells the CPU that this is a spin loop.

@@ -95,11 +95,7 @@ void NoteWakeUp() {
 }
 
 void LetWakerReleaseGil() {
-  constexpr int64_t kPatienceNanos = 10'000;
-  if (waker.load(std::memory_order_relaxed) == nullptr) return;
-  const int64_t deadline = tfenv_core::DeadlineAfter(kPatienceNanos);
-  tfenv_core::SpinUntil(
-      [&] { return waker.load() == nullptr || platform::MonotonicNanos() > deadline; });
+  tfenv_core::SpinUntil([] { return waker.load() == nullptr; }, 10'000);
 }
 
 bool WaitInterruptibly(int64_t timeout_nanos, tfenv_core::FunctionRef<bool(int64_t)> wait) {

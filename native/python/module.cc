@@ -1,12 +1,12 @@
 // tfenv._native: one submodule for each part of the library.
 #include <nanobind/nanobind.h>
 
-#include "base/status.h"
 #include "platform/platform.h"
 
 namespace tfenv_python {
 
 void BindClock(nanobind::module_ m);
+void BindErrors(nanobind::module_ m);
 void BindThreads(nanobind::module_ m);
 void BindWaiting(nanobind::module_ m);
 
@@ -19,8 +19,7 @@ NB_MODULE(_native, m) {
 
   m.attr("VERSION") = TFENV_VERSION;
   m.attr("OS_NAME") = tfenv_core::platform::OsName();
-  m.def("code_for_errno",
-        [](int number) { return static_cast<int>(tfenv_core::CodeForErrno(number)); });
+  BindErrors(m);
 
   BindClock(m.def_submodule("clock"));
   BindThreads(m.def_submodule("threads"));

@@ -13,6 +13,7 @@
 #include "env/thread_name.h"
 #include "env/thread_pool.h"
 #include "python/errors.h"
+#include "python/frame_stack.h"
 #include "python/gil.h"
 #include "python/thread_options.h"
 
@@ -37,14 +38,18 @@ nb::object TextOrNone(const std::optional<std::string>& text) {
 // Takes over the reference. The thread has one Python thread state for its whole life.
 void RunPython(PyObject* bootstrap) {
   LetWakerReleaseGil();
-  WithGil([bootstrap] {
+  const bool ran = WithGil([bootstrap] {
     const nb::object callable = nb::steal(bootstrap);
+    AdoptFrameStack();
     try {
       CallPython(callable, nb::tuple());
     } catch (nb::python_error& error) {
       error.discard_as_unraisable(callable);
     }
+    BequeathFrameStack();
   });
+  // A daemon that came too late freezes like the others; ending would pass for success.
+  if (!ran) tfenv_core::SleepForNanos(INT64_MAX);
 }
 
 // Made before it is started, so that the new thread can already be found and joined through it.
@@ -90,7 +95,7 @@ class PythonThread {
             "thread '" + thread->name() + "' will never end: the interpreter is shutting down");
     }
     return WaitInterruptibly(timeout_nanos, [thread](int64_t slice) {
-      return thread->WaitUntilFinished(slice) && thread->Join().ok();
+      return thread->Join(slice).code() != Code::kDeadlineExceeded;
     });
   }
 

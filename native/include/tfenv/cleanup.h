@@ -17,7 +17,7 @@ class [[nodiscard]] Cleanup {
  public:
   // A guard with nothing to do.
   Cleanup() = default;
-  explicit Cleanup(Action action) : action_(std::move(action)) {}
+  explicit Cleanup(Action action) : action_(std::move(action)), armed_(true) {}
 
   // Takes over `other`'s action and disarms `other`.
   Cleanup(Cleanup&& other) noexcept(std::is_nothrow_move_constructible_v<Action>) {
@@ -37,26 +37,29 @@ class [[nodiscard]] Cleanup {
 
   // Runs the action now, unless the guard is released.
   void Run() {
-    if (std::optional<Action> action = Release()) (*action)();
+    if (!std::exchange(armed_, false)) return;
+    Action action = std::move(*action_);
+    action();
   }
 
   // Disarms the guard and hands back the action, if it still had one.
   std::optional<Action> Release() {
-    std::optional<Action> action(std::move(action_));
-    action_.reset();
-    return action;
+    if (!std::exchange(armed_, false)) return std::nullopt;
+    return std::move(*action_);
   }
 
-  bool is_released() const { return !action_.has_value(); }
+  bool is_released() const { return !armed_; }
 
  private:
   // A lambda can be constructed but not assigned, hence emplace.
   void TakeFrom(Cleanup& other) {
-    if (other.action_) action_.emplace(std::move(*other.action_));
-    other.action_.reset();
+    armed_ = std::exchange(other.armed_, false);
+    if (armed_) action_.emplace(std::move(*other.action_));
   }
 
+  // Resetting the optional instead of a flag draws false -Wmaybe-uninitialized warnings from GCC.
   std::optional<Action> action_;
+  bool armed_ = false;
 };
 
 }  // namespace tfenv

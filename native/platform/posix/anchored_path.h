@@ -7,7 +7,6 @@
 #include <cerrno>
 #include <string>
 
-
 #include "platform/file.h"
 
 namespace tfenv_core::platform {

@@ -24,6 +24,7 @@
 #endif
 
 #include "platform/cgroup.h"
+#include "platform/clock.h"
 #include "platform/posix/kernel_info.h"
 #include "platform/process.h"
 #include "tfenv/cleanup.h"
@@ -133,6 +134,18 @@ Status StartThread(size_t stack_bytes, size_t guard_bytes, ThreadEntry* entry,
 }
 
 void JoinThread(ThreadHandle handle) { pthread_join(ToPthread(handle), nullptr); }
+
+bool TryJoinThread([[maybe_unused]] ThreadHandle handle, [[maybe_unused]] int milliseconds) {
+#ifdef __APPLE__
+  return false;
+#else
+  const int64_t nanos = NowNanos() + milliseconds * int64_t{1'000'000};
+  timespec deadline;
+  deadline.tv_sec = nanos / 1'000'000'000;
+  deadline.tv_nsec = nanos % 1'000'000'000;
+  return pthread_timedjoin_np(ToPthread(handle), nullptr, &deadline) == 0;
+#endif
+}
 
 void DetachThread(ThreadHandle handle) { pthread_detach(ToPthread(handle)); }
 

@@ -215,8 +215,9 @@ Status SyncDirectory(const std::string& path) {
   const DWORD error = ErrorOf(handle != INVALID_HANDLE_VALUE && FlushFileBuffers(handle));
   if (handle != INVALID_HANDLE_VALUE) CloseHandle(handle);
   // Only some filesystems flush a directory. On the others a rename is written through.
-  constexpr DWORD kHarmless[] = {ERROR_SUCCESS,       ERROR_ACCESS_DENIED,     ERROR_INVALID_HANDLE,
-                                 ERROR_NOT_SUPPORTED, ERROR_INVALID_PARAMETER, ERROR_INVALID_FUNCTION};
+  constexpr DWORD kHarmless[] = {ERROR_SUCCESS,           ERROR_ACCESS_DENIED,
+                                 ERROR_INVALID_HANDLE,    ERROR_NOT_SUPPORTED,
+                                 ERROR_INVALID_PARAMETER, ERROR_INVALID_FUNCTION};
   for (DWORD harmless : kHarmless) {
     if (error == harmless) return {};
   }

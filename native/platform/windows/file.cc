@@ -25,7 +25,8 @@ Status ReadWith(FileHandle file, OVERLAPPED* where, char* buffer, size_t size, s
   DWORD moved = 0;
   if (!ReadFile(Handle(file), buffer, TransferSize(size), &moved, where)) {
     const DWORD error = GetLastError();
-    if (error != ERROR_HANDLE_EOF && error != ERROR_BROKEN_PIPE) return WindowsStatus(error, "read");
+    if (error != ERROR_HANDLE_EOF && error != ERROR_BROKEN_PIPE)
+      return WindowsStatus(error, "read");
   }
   *count = moved;
   return {};

@@ -71,6 +71,14 @@ void JoinThread(ThreadHandle handle) {
   DetachThread(handle);
 }
 
+bool TryJoinThread(ThreadHandle handle, int milliseconds) {
+  const DWORD outcome =
+      WaitForSingleObject(reinterpret_cast<HANDLE>(handle), static_cast<DWORD>(milliseconds));
+  if (outcome != WAIT_OBJECT_0) return false;
+  DetachThread(handle);
+  return true;
+}
+
 void DetachThread(ThreadHandle handle) { CloseHandle(reinterpret_cast<HANDLE>(handle)); }
 
 void RelaxCpu() { YieldProcessor(); }

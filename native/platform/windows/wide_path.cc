@@ -43,7 +43,8 @@ Status ToWidePath(const std::string& path, std::wstring* wide) {
 }
 
 HANDLE OpenExisting(const std::wstring& wide, DWORD access, bool follow_links) {
-  const DWORD flags = FILE_FLAG_BACKUP_SEMANTICS | (follow_links ? 0 : FILE_FLAG_OPEN_REPARSE_POINT);
+  const DWORD flags =
+      FILE_FLAG_BACKUP_SEMANTICS | (follow_links ? 0 : FILE_FLAG_OPEN_REPARSE_POINT);
   return CreateFileW(wide.c_str(), access, kShareAll, nullptr, OPEN_EXISTING, flags, nullptr);
 }
 
