@@ -30,6 +30,8 @@ target_compile_definitions(tfenv PRIVATE TFENV_BUILDING_LIBRARY)
 target_include_directories(tfenv PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(tfenv PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+add_subdirectory(kernels)
+
 include(cmake/install.cmake)
 
 if(TFENV_PYTHON)

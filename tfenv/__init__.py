@@ -40,6 +40,7 @@ sleep_for_micros = _default.sleep_for_micros
 _LAZY = {
     "ThreadPool": "tfenv._pool",
     "ThreadPoolExecutor": "tfenv._pool",
+    "eager": "tfenv.eager",
 }
 
 __all__ = [
@@ -54,6 +55,7 @@ __all__ = [
     "available_cpus",
     "capabilities",
     "current_thread_info",
+    "eager",
     "errors",
     "list_threads",
     "monotonic_nanos",
@@ -69,6 +71,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from tfenv import eager
     from tfenv._pool import ThreadPool, ThreadPoolExecutor
 else:
 

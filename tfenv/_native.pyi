@@ -1,4 +1,5 @@
 from tfenv._stubs import clock as clock
+from tfenv._stubs import eager as eager
 from tfenv._stubs import threads as threads
 from tfenv._stubs import waiting as waiting
 

@@ -7,5 +7,6 @@
 
 #include "platform/clock.h"
 #include "platform/file.h"
+#include "platform/pages.h"
 #include "platform/process.h"
 #include "platform/thread.h"

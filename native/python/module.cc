@@ -7,6 +7,7 @@ namespace tfenv_python {
 
 void BindClock(nanobind::module_ m);
 void BindErrors(nanobind::module_ m);
+void BindEager(nanobind::module_ m);
 void BindThreads(nanobind::module_ m);
 void BindWaiting(nanobind::module_ m);
 
@@ -22,6 +23,7 @@ NB_MODULE(_native, m) {
   BindErrors(m);
 
   BindClock(m.def_submodule("clock"));
+  BindEager(m.def_submodule("eager"));
   BindThreads(m.def_submodule("threads"));
   BindWaiting(m.def_submodule("waiting"));
 }

@@ -1,0 +1,223 @@
+#include "eager/elementwise.h"
+
+#include <atomic>
+
+#include "eager/block_reader.h"
+#include "eager/builtin_ops.h"
+#include "kernels/select.h"
+
+namespace tfenv_core {
+namespace {
+
+using namespace kernels;
+
+Status InferElementwise(const ShapeCall& call, TensorSpec* output) {
+  DType dtypes[kMaxElementwiseInputs] = {};
+  output->shape = call.inputs[0]->shape;
+  for (size_t i = 0; i < call.inputs.size(); ++i) {
+    const TensorSpec& input = *call.inputs[i];
+    dtypes[i] = input.dtype;
+    if (i == 0 || input.shape.empty() || input.shape == output->shape) continue;
+    TFENV_RETURN_IF_ERROR(BroadcastShapes(output->shape, input.shape, &output->shape));
+  }
+  ElementwisePlan plan;
+  TFENV_RETURN_IF_ERROR(PlanElementwise(call.op, dtypes, &plan));
+  output->dtype = plan.output;
+  return Status();
+}
+
+// Shards the output; `compute(start, stop)` returns what a block kernel does.
+template <typename Compute>
+Status RunShards(const KernelCall& call, const ElementwisePlan& plan, int64_t size,
+                 const Compute& compute) {
+  const int64_t item_bytes = ItemBytes(plan.inputs[call.inputs.size() - 1]);
+  const int64_t grain = GrainFor(size, item_bytes * call.op.elementwise->cost);
+  std::atomic<const char*> failure{nullptr};
+  call.context.ParallelFor(size, grain, [&](int64_t start, int64_t stop) {
+    if (const char* message = compute(start, stop)) failure.store(message);
+  });
+  const char* message = failure.load(std::memory_order_relaxed);
+  return message ? Invalid({message}) : Status();
+}
+
+// For inputs that the kernel can read as they lie.
+Status RunDirectly(const KernelCall& call, const ElementwisePlan& plan, const Tensors& inputs,
+                   const Tensor& output) {
+  return RunShards(call, plan, output.size(), [&](int64_t start, int64_t stop) {
+    const void* pointers[kMaxElementwiseInputs];
+    for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = inputs[i].address(start);
+    return plan.kernel(pointers, output.address(start), stop - start);
+  });
+}
+
+Status RunInBlocks(const KernelCall& call, const ElementwisePlan& plan, const Tensors& inputs,
+                   const Tensor& output) {
+  const size_t arity = inputs.size();
+  BlockReader readers[kMaxElementwiseInputs];
+  Tensor untransposed[kMaxElementwiseInputs];
+  for (size_t i = 0; i < arity; ++i) {
+    readers[i].Open(inputs[i], output.shape(), plan.inputs[i]);
+    if (readers[i].is_transposed() && inputs[i].bytes() > kShardBytes) {
+      // One block would use a single element of each cache line that it fetches.
+      TFENV_RETURN_IF_ERROR(
+          MakeContiguous(call.context, inputs[i], inputs[i].dtype(), &untransposed[i]));
+      readers[i].Open(untransposed[i], output.shape(), plan.inputs[i]);
+    }
+  }
+  return RunShards(call, plan, output.size(), [&](int64_t start, int64_t stop) -> const char* {
+    Block blocks[kMaxElementwiseInputs];
+    const void* pointers[kMaxElementwiseInputs];
+    for (size_t i = 0; i < arity; ++i) {
+      if (!readers[i].is_uniform()) continue;
+      pointers[i] = readers[i].Read(start, std::min(kBlockElements, stop - start), &blocks[i]);
+    }
+    while (start < stop) {
+      int64_t count = std::min(kBlockElements, stop - start);
+      for (size_t i = 0; i < arity; ++i) count = readers[i].BestCount(start, count);
+      for (size_t i = 0; i < arity; ++i) {
+        if (!readers[i].is_uniform()) pointers[i] = readers[i].Read(start, count, &blocks[i]);
+      }
+      if (const char* message = plan.kernel(pointers, output.address(start), count)) return message;
+      start += count;
+    }
+    return nullptr;
+  });
+}
+
+Status RunRowMajor(const KernelCall& call, const Tensors& inputs, const Shape& shape,
+                   Tensor* output) {
+  DType dtypes[kMaxElementwiseInputs] = {};
+  for (size_t i = 0; i < inputs.size(); ++i) dtypes[i] = inputs[i].dtype();
+  ElementwisePlan plan;
+  TFENV_RETURN_IF_ERROR(PlanElementwise(call.op, dtypes, &plan));
+  TFENV_RETURN_IF_ERROR(Tensor::Allocate(plan.output, shape, output));
+  if (output->size() == 0) return Status();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].is_contiguous() || inputs[i].size() != output->size() ||
+        dtypes[i] != plan.inputs[i]) {
+      return RunInBlocks(call, plan, inputs, *output);
+    }
+  }
+  return RunDirectly(call, plan, inputs, *output);
+}
+
+// The input, if any, that is transposed and large, while all others lie like it or are 0-d.
+const Tensor* CommonTransposition(const Tensors& inputs, Shape* order) {
+  const Tensor* model = nullptr;
+  for (const Tensor& input : inputs) {
+    if (input.rank() == 0) continue;
+    if (input.is_contiguous() || input.size() < kBlockElements) return nullptr;
+    if (!model) model = &input;
+    if (input.shape() != model->shape() || input.strides() != model->strides()) return nullptr;
+  }
+  return model && FindMemoryOrder(*model, order) ? model : nullptr;
+}
+
+Status ComputeElementwise(const KernelCall& call, Tensor* output) {
+  Shape order;
+  const Tensor* model = CommonTransposition(call.inputs, &order);
+  if (!model) return RunRowMajor(call, call.inputs, call.specs[0].shape, output);
+  // Work in the order of memory, and let the result lie the same way.
+  Tensors inputs;
+  for (const Tensor& input : call.inputs) {
+    inputs.push_back(input.rank() == 0 ? input : input.Permuted(order));
+  }
+  TFENV_RETURN_IF_ERROR(RunRowMajor(call, inputs, model->Permuted(order).shape(), output));
+  *output = output->View(model->shape(), model->strides());
+  return Status();
+}
+
+int64_t ElementwiseCost(const KernelCall& call) {
+  return std::min<int64_t>(NumElements(call.specs[0].shape), INT32_MAX) * call.op.elementwise->cost;
+}
+
+struct ElementwiseRow {
+  const char* name;
+  int arity;
+  ElementwiseRule rule;
+  const char* doc;
+};
+
+// Costs are powers of two, so that shards start on whole vectors.
+// clang-format off
+constexpr ElementwiseRow kRows[] = {
+    {"add", 2, {kAdd, Typing::kSame, 1}, "Return x1 + x2. Integers wrap around."},
+    {"subtract", 2, {kSubtract, Typing::kSame, 1}, "Return x1 - x2. Integers wrap around."},
+    {"multiply", 2, {kMultiply, Typing::kSame, 1}, "Return x1 * x2. Integers wrap around."},
+    {"divide", 2, {kDivide, Typing::kTrueDivision, 1}, "Return x1 / x2; float64 for integers."},
+    {"floor_divide", 2, {kFloorDivide, Typing::kSame, 64},
+     "Return x1 // x2. Dividing an integer by zero is an error."},
+    {"remainder", 2, {kRemainder, Typing::kSame, 64},
+     "Return x1 % x2, with the sign of x2. Dividing an integer by zero is an error."},
+    {"pow", 2, {kPow, Typing::kSame, 8},
+     "Return x1 ** x2. A negative power of an integer is an error."},
+    {"positive", 1, {kPositive, Typing::kSame, 1}, "Return +x."},
+    {"negative", 1, {kNegative, Typing::kSame, 1}, "Return -x."},
+    {"abs", 1, {kAbs, Typing::kSame, 1}, "Return each element's absolute value."},
+    {"sign", 1, {kSign, Typing::kSame, 1}, "Return -1, 0 or 1 by each element's sign, or NaN."},
+    {"square", 1, {kSquare, Typing::kSame, 1}, "Return x * x."},
+    {"sqrt", 1, {kSqrt, Typing::kFloating, 2}, "Return each element's square root."},
+    {"exp", 1, {kExp, Typing::kFloating, 4}, "Return e to the power of each element."},
+    {"log", 1, {kLog, Typing::kFloating, 8}, "Return each element's natural logarithm."},
+    {"tanh", 1, {kTanh, Typing::kFloating, 8}, "Return each element's hyperbolic tangent."},
+    {"sin", 1, {kSin, Typing::kFloating, 8}, "Return the sine of each angle in radians."},
+    {"cos", 1, {kCos, Typing::kFloating, 8}, "Return the cosine of each angle in radians."},
+    {"floor", 1, {kFloor, Typing::kSame, 1}, "Round each element down, keeping the dtype."},
+    {"ceil", 1, {kCeil, Typing::kSame, 1}, "Round each element up, keeping the dtype."},
+    {"maximum", 2, {kMaximum, Typing::kSame, 1}, "Return the larger of each pair, or its NaN."},
+    {"minimum", 2, {kMinimum, Typing::kSame, 1}, "Return the smaller of each pair, or its NaN."},
+    {"clip", 3, {kClip, Typing::kSame, 1}, "Return minimum(maximum(x, min), max)."},
+    {"where", 3, {kWhere, Typing::kSelection, 1}, "Return x1 where condition holds, else x2."},
+    {"equal", 2, {kEqual, Typing::kPredicate, 1}, "Return x1 == x2."},
+    {"not_equal", 2, {kNotEqual, Typing::kPredicate, 1}, "Return x1 != x2."},
+    {"less", 2, {kLess, Typing::kPredicate, 1}, "Return x1 < x2."},
+    {"less_equal", 2, {kLessEqual, Typing::kPredicate, 1}, "Return x1 <= x2."},
+    {"greater", 2, {kGreater, Typing::kPredicate, 1}, "Return x1 > x2."},
+    {"greater_equal", 2, {kGreaterEqual, Typing::kPredicate, 1}, "Return x1 >= x2."},
+    {"logical_and", 2, {kAnd, Typing::kLogical, 1}, "Return where both are not zero."},
+    {"logical_or", 2, {kOr, Typing::kLogical, 1}, "Return where either is not zero."},
+    {"logical_xor", 2, {kXor, Typing::kLogical, 1}, "Return where exactly one is not zero."},
+    {"logical_not", 1, {kInvert, Typing::kLogical, 1}, "Return where x is zero."},
+    {"bitwise_and", 2, {kAnd, Typing::kSame, 1}, "Return x1 & x2, for bools and integers."},
+    {"bitwise_or", 2, {kOr, Typing::kSame, 1}, "Return x1 | x2, for bools and integers."},
+    {"bitwise_xor", 2, {kXor, Typing::kSame, 1}, "Return x1 ^ x2, for bools and integers."},
+    {"bitwise_invert", 1, {kInvert, Typing::kSame, 1}, "Return ~x, for bools and integers."},
+    {"isnan", 1, {kIsNan, Typing::kPredicate, 1}, "Return where x is NaN."},
+    {"isinf", 1, {kIsInf, Typing::kPredicate, 1}, "Return where x is infinite."},
+    {"isfinite", 1, {kIsFinite, Typing::kPredicate, 1}, "Return where x is a finite number."},
+};
+// clang-format on
+
+const char* SignatureOf(const ElementwiseRow& row) {
+  if (row.rule.kernel == kClip) return "x, /, min, max";
+  if (row.rule.kernel == kWhere) return "condition, x1, x2, /";
+  return row.arity == 1 ? "x, /" : "x1, x2, /";
+}
+
+}  // namespace
+
+Status PlanElementwise(const OpDef& op, const DType* inputs, ElementwisePlan* plan) {
+  const Typing typing = op.elementwise->typing;
+  const int first = typing == Typing::kSelection ? 1 : 0;
+  DType dtype = inputs[first];
+  for (int i = first + 1; i < op.num_inputs; ++i) dtype = Promote(dtype, inputs[i]);
+  if (typing == Typing::kFloating) dtype = Promote(dtype, DType::kFloat32);
+  if (typing == Typing::kTrueDivision && !IsFloat(dtype)) dtype = DType::kFloat64;
+  if (typing == Typing::kLogical) dtype = DType::kBool;
+
+  plan->kernel = KernelsFor(dtype).elementwise[op.elementwise->kernel];
+  for (DType& input : plan->inputs) input = dtype;
+  if (typing == Typing::kSelection) plan->inputs[0] = DType::kBool;
+  plan->output = typing == Typing::kPredicate ? DType::kBool : dtype;
+  return plan->kernel ? Status() : Invalid({"not defined for ", dtype});
+}
+
+void AddElementwiseOps(OpRows* rows) {
+  for (const ElementwiseRow& row : kRows) {
+    rows->push_back(BuiltinOp(row.name, row.arity, SignatureOf(row), InferElementwise,
+                              ComputeElementwise, ElementwiseCost, row.doc));
+    rows->back().elementwise = &row.rule;
+  }
+}
+
+}  // namespace tfenv_core

@@ -1,0 +1,86 @@
+// Strided copies, and conversions between dtypes.
+#include <string.h>
+
+#include "kernels/table.h"
+
+namespace tfenv_core::kernels::TFENV_ISA {
+namespace {
+
+template <typename T>
+void CopyColumns(const Matrix& source, int64_t first, int64_t last, T* target,
+                 int64_t target_stride) {
+  const int64_t step = source.column_stride;
+  for (int64_t row = 0, rows = source.rows; row < rows; ++row) {
+    const T* from = static_cast<const T*>(source.data) + row * source.row_stride;
+    T* to = target + row * target_stride;
+    if (step == 0) {
+      const T value = *from;
+      for (int64_t i = first; i < last; ++i) to[i] = value;
+    } else if (step == 1 && last - first >= 8) {
+      memcpy(to + first, from + first, static_cast<size_t>(last - first) * sizeof(T));
+    } else {
+      for (int64_t i = first; i < last; ++i) to[i] = from[i * step];
+    }
+  }
+}
+
+template <typename T>
+void Copy(const Matrix& source, void* target, int64_t target_stride) {
+  // A transposed source goes in narrow strips, so that each cache line is fetched once.
+  const bool is_transposed = source.rows > 1 && source.row_stride == 1 && source.column_stride > 8;
+  const int64_t strip = is_transposed ? 8 : source.columns;
+  for (int64_t first = 0; first < source.columns; first += strip) {
+    CopyColumns(source, first, Least(first + strip, source.columns), static_cast<T*>(target),
+                target_stride);
+  }
+}
+
+// C++ leaves a float out of an integer's range undefined. Here it saturates, and NaN gives 0.
+template <typename To, typename From>
+To Saturate(From x) {
+  constexpr To kHighest = static_cast<To>(sizeof(To) == 1   ? 255
+                                          : sizeof(To) == 4 ? INT32_MAX
+                                                            : INT64_MAX);
+  constexpr To kLowest = static_cast<To>(sizeof(To) == 1 ? 0 : -kHighest - 1);
+  if (x >= static_cast<From>(kHighest)) return kHighest;
+  if (x <= static_cast<From>(kLowest)) return kLowest;
+  return x == x ? static_cast<To>(x) : To(0);
+}
+
+template <typename From, typename To, bool kIsTruth>
+const char* Cast(const void* const* inputs, void* output, int64_t count) {
+  const From* x = static_cast<const From*>(inputs[0]);
+  To* result = static_cast<To*>(output);
+  for (int64_t i = 0; i < count; ++i) {
+    if constexpr (kIsTruth) {
+      result[i] = static_cast<To>(x[i] != 0);
+    } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
+      result[i] = Saturate<To>(x[i]);
+    } else {
+      result[i] = static_cast<To>(x[i]);
+    }
+  }
+  return nullptr;
+}
+
+template <typename T, bool kIsBool = false>
+void AddKernels(TypedKernels* kernels) {
+  kernels->copy = Copy<T>;
+  const BlockKernel casts[kNumDTypes] = {Cast<T, uint8_t, true>,    Cast<T, uint8_t, kIsBool>,
+                                         Cast<T, int32_t, kIsBool>, Cast<T, int64_t, kIsBool>,
+                                         Cast<T, float, kIsBool>,   Cast<T, double, kIsBool>};
+  memcpy(kernels->cast_to, casts, sizeof(casts));
+}
+
+}  // namespace
+
+void AddCopyKernels(KernelTable* table) {
+  AddKernels<uint8_t, true>(Row(table, DType::kBool));
+  AddKernels<uint8_t>(Row(table, DType::kUint8));
+  AddKernels<int32_t>(Row(table, DType::kInt32));
+  AddKernels<int64_t>(Row(table, DType::kInt64));
+  AddKernels<float>(Row(table, DType::kFloat32));
+  AddKernels<double>(Row(table, DType::kFloat64));
+}
+
+}  // namespace tfenv_core::kernels::TFENV_ISA

@@ -1,0 +1,81 @@
+// Math over raw pointers: single-threaded, and without allocation.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace tfenv_core {
+
+// In order of promotion. A bool is one byte.
+enum class DType : uint8_t { kBool, kUint8, kInt32, kInt64, kFloat32, kFloat64 };
+inline constexpr int kNumDTypes = 6;
+
+namespace kernels {
+
+// clang-format off
+enum Elementwise {
+  kAdd, kSubtract, kMultiply, kDivide, kFloorDivide, kRemainder, kPow,
+  kPositive, kNegative, kAbs, kSign, kSquare,
+  kSqrt, kExp, kLog, kTanh, kSin, kCos, kFloor, kCeil,
+  kMaximum, kMinimum, kClip, kWhere,
+  kEqual, kNotEqual, kLess, kLessEqual, kGreater, kGreaterEqual,
+  kAnd, kOr, kXor, kInvert,
+  kIsNan, kIsInf, kIsFinite,
+  kNumElementwise
+};
+// clang-format on
+
+enum Reduction { kSum, kProd, kMax, kMin, kNumReductions };
+
+// Computes `count` results from contiguous inputs. Returns null, or why an element has no result.
+// A result never depends on its place in the block. `output` may be an input of the same dtype.
+using BlockKernel = const char* (*)(const void* const* inputs, void* output, int64_t count);
+
+// Strides count elements.
+struct Matrix {
+  const void* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+// Copies `source` into contiguous rows that start `target_stride` elements apart.
+using CopyKernel = void (*)(const Matrix& source, void* target, int64_t target_stride);
+
+// Writes one result per row, or per column, of a matrix that is not empty and has contiguous rows.
+using ReduceKernel = void (*)(const Matrix& source, void* output);
+inline constexpr int64_t kMaxReducedColumns = 2048;
+
+// Writes the product into contiguous rows `output_stride` apart. No size is 0. An element's value
+// depends only on its row of `left` and its column of `right`, so a product may be cut anywhere.
+using MatmulKernel = void (*)(const Matrix& left, const Matrix& right, void* output,
+                              int64_t output_stride, void* scratch);
+// `scratch` holds up to kMatmulDepth rows of `right`, each padded to a multiple of 64 bytes and
+// cut at kMatmulStripBytes.
+inline constexpr int64_t kMatmulDepth = 256;
+inline constexpr int64_t kMatmulStripBytes = 1024;
+
+// The kernels for one dtype; null where it has none.
+struct TypedKernels {
+  BlockKernel elementwise[kNumElementwise];
+  BlockKernel cast_to[kNumDTypes];
+  CopyKernel copy;
+  // Sums and products of integers and bools are int64; all else keeps the dtype.
+  ReduceKernel reduce_rows[kNumReductions];
+  ReduceKernel reduce_columns[kNumReductions];
+  // The int64 index of each row's first extreme or NaN.
+  ReduceKernel argmax_rows;
+  ReduceKernel argmin_rows;
+  MatmulKernel matmul;
+  // For contiguous rows times one contiguous column. Needs no scratch.
+  MatmulKernel matvec;
+};
+
+struct KernelTable {
+  const char* instruction_set;
+  TypedKernels by_dtype[kNumDTypes];
+};
+
+}  // namespace kernels
+}  // namespace tfenv_core

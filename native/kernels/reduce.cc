@@ -1,0 +1,205 @@
+#include <math.h>
+
+#include "kernels/table.h"
+#include "kernels/vec.h"
+
+namespace tfenv_core::kernels::TFENV_ISA {
+namespace {
+
+// How one reduction combines values. Sums and products run in 64 bits.
+template <Reduction kOp, typename T, bool kIsBool>
+struct Reducer {
+  static constexpr bool kWidens = kOp == kSum || kOp == kProd;
+  using Total = std::conditional_t<kWidens, std::conditional_t<kIsFloat<T>, double, uint64_t>, T>;
+  using Result = std::conditional_t<kWidens && !kIsFloat<T>, int64_t, T>;
+
+  static Total Read(T x) { return kIsBool ? Total(x != 0) : static_cast<Total>(x); }
+
+  static Total Combine(Total a, Total b) {
+    if constexpr (kOp == kSum) return a + b;
+    if constexpr (kOp == kProd) return a * b;
+    if constexpr (kOp == kMax) return Larger(a, b);
+    if constexpr (kOp == kMin) return Smaller(a, b);
+  }
+};
+
+template <typename T>
+TFENV_INLINE Vec<T> SumFourVectors(const T* x) {
+  constexpr int kLanes = Vec<T>::kLanes;
+  return (Vec<T>::Load(x) + Vec<T>::Load(x + kLanes)) +
+         (Vec<T>::Load(x + 2 * kLanes) + Vec<T>::Load(x + 3 * kLanes));
+}
+
+// A value goes through at most seven roundings in T before it reaches a total in double.
+template <typename T>
+double SumFloats(const T* x, int64_t count) {
+  constexpr int kLanes = Vec<T>::kLanes;
+  constexpr int kGroup = 8 * kLanes;
+  double total = 0;
+  int64_t i = 0;
+  if (count >= kLanes) {
+    double totals[kLanes] = {};
+    while (i + kLanes <= count) {
+      Vec<T> sum = T(0);
+      if (i + kGroup <= count) {
+        for (int step = 0; step < 4 && i + kGroup <= count; ++step, i += kGroup) {
+          sum = sum + (SumFourVectors(x + i) + SumFourVectors(x + i + 4 * kLanes));
+        }
+      } else {
+        for (; i + kLanes <= count; i += kLanes) sum = sum + Vec<T>::Load(x + i);
+      }
+      T lanes[kLanes];
+      sum.Store(lanes);
+      for (int lane = 0; lane < kLanes; ++lane) totals[lane] += lanes[lane];
+    }
+    for (int lane = 0; lane < kLanes; ++lane) total += totals[lane];
+  }
+  for (; i < count; ++i) total += x[i];
+  return total;
+}
+
+template <Reduction kOp, typename T>
+TFENV_INLINE Vec<T> Extreme(Vec<T> a, Vec<T> b) {
+  return kOp == kMax ? Max(a, b) : Min(a, b);
+}
+
+// Needs at least four vectors of values.
+template <Reduction kOp, typename T>
+T ExtremeOfFloats(const T* x, int64_t count) {
+  using V = Vec<T>;
+  constexpr int kLanes = V::kLanes;
+  V best = V::Load(x);
+  V saw_nan = T(0);
+  for (int64_t i = 0; i < count; i += 4 * kLanes) {
+    // The last group overlaps the one before, which changes no extreme.
+    const T* group = x + Least(i, count - 4 * kLanes);
+    V a = V::Load(group), b = V::Load(group + kLanes);
+    V c = V::Load(group + 2 * kLanes), d = V::Load(group + 3 * kLanes);
+    saw_nan = saw_nan | (EitherIsNan(a, b) | EitherIsNan(c, d));
+    best = Extreme<kOp>(best, Extreme<kOp>(Extreme<kOp>(a, b), Extreme<kOp>(c, d)));
+  }
+  if (Any(saw_nan)) return static_cast<T>(NAN);
+  T lanes[kLanes];
+  best.Store(lanes);
+  T result = lanes[0];
+  for (T lane : lanes) result = (kOp == kMax ? lane > result : lane < result) ? lane : result;
+  return result;
+}
+
+template <Reduction kOp, typename T, bool kIsBool>
+auto ReduceRun(const T* x, int64_t count) {
+  using R = Reducer<kOp, T, kIsBool>;
+  if constexpr (kIsFloat<T> && kOp == kSum) {
+    return SumFloats(x, count);
+  } else {
+    if constexpr (kIsFloat<T> && !R::kWidens) {
+      if (count >= 4 * Vec<T>::kLanes) return ExtremeOfFloats<kOp>(x, count);
+    }
+    typename R::Total total = R::Read(x[0]);
+    for (int64_t i = 1; i < count; ++i) total = R::Combine(total, R::Read(x[i]));
+    return total;
+  }
+}
+
+template <Reduction kOp, typename T, bool kIsBool>
+void ReduceRows(const Matrix& source, void* output) {
+  using Result = typename Reducer<kOp, T, kIsBool>::Result;
+  for (int64_t row = 0; row < source.rows; ++row) {
+    const T* x = static_cast<const T*>(source.data) + row * source.row_stride;
+    static_cast<Result*>(output)[row] =
+        static_cast<Result>(ReduceRun<kOp, T, kIsBool>(x, source.columns));
+  }
+}
+
+template <Reduction kOp, typename T, bool kIsBool>
+void ReduceColumns(const Matrix& source, void* output) {
+  using R = Reducer<kOp, T, kIsBool>;
+  const int64_t columns = source.columns;
+  const int64_t stride = source.row_stride;
+  const T* first = static_cast<const T*>(source.data);
+  typename R::Total totals[kMaxReducedColumns];
+  for (int64_t i = 0; i < columns; ++i) totals[i] = R::Read(first[i]);
+  int64_t row = 1;
+  if constexpr (kIsFloat<T> && kOp != kProd) {
+    // Four rows at a time quarter the traffic to the totals.
+    for (; row + 4 <= source.rows; row += 4) {
+      const T *a = first + row * stride, *b = a + stride, *c = b + stride, *d = c + stride;
+      for (int64_t i = 0; i < columns; ++i) {
+        if constexpr (kOp == kSum) {
+          totals[i] += (a[i] + b[i]) + (c[i] + d[i]);
+        } else {
+          totals[i] =
+              R::Combine(totals[i], R::Combine(R::Combine(a[i], b[i]), R::Combine(c[i], d[i])));
+        }
+      }
+    }
+  }
+  for (; row < source.rows; ++row) {
+    const T* x = first + row * stride;
+    for (int64_t i = 0; i < columns; ++i) totals[i] = R::Combine(totals[i], R::Read(x[i]));
+  }
+  auto* result = static_cast<typename R::Result*>(output);
+  for (int64_t i = 0; i < columns; ++i) result[i] = static_cast<typename R::Result>(totals[i]);
+}
+
+// Finds the block that holds the extreme at vector speed, and then searches only that block.
+template <Reduction kOp, typename T, bool kIsBool>
+int64_t FindExtreme(const T* x, int64_t count) {
+  using R = Reducer<kOp, T, kIsBool>;
+  constexpr int64_t kBlock = 512;
+  T best = R::Read(x[0]);
+  int64_t index = 0;
+  for (int64_t start = 0; start < count; start += kBlock) {
+    T value = ReduceRun<kOp, T, kIsBool>(x + start, Least(kBlock, count - start));
+    if constexpr (kIsFloat<T>) {
+      if (value != value) {
+        while (start + 1 < count && x[start] == x[start]) ++start;
+        return start;
+      }
+    }
+    if (kOp == kMax ? value > best : value < best) {
+      best = value;
+      index = start;
+    }
+  }
+  // The bound matters only if another thread writes to a borrowed buffer meanwhile.
+  while (index + 1 < count && R::Read(x[index]) != best) ++index;
+  return index;
+}
+
+template <Reduction kOp, typename T, bool kIsBool>
+void FindInRows(const Matrix& source, void* output) {
+  for (int64_t row = 0; row < source.rows; ++row) {
+    const T* x = static_cast<const T*>(source.data) + row * source.row_stride;
+    static_cast<int64_t*>(output)[row] = FindExtreme<kOp, T, kIsBool>(x, source.columns);
+  }
+}
+
+template <Reduction kOp, typename T, bool kIsBool>
+void AddReduction(TypedKernels* kernels) {
+  kernels->reduce_rows[kOp] = ReduceRows<kOp, T, kIsBool>;
+  kernels->reduce_columns[kOp] = ReduceColumns<kOp, T, kIsBool>;
+}
+
+template <typename T, bool kIsBool = false>
+void AddKernels(TypedKernels* kernels) {
+  AddReduction<kSum, T, kIsBool>(kernels);
+  AddReduction<kProd, T, kIsBool>(kernels);
+  AddReduction<kMax, T, kIsBool>(kernels);
+  AddReduction<kMin, T, kIsBool>(kernels);
+  kernels->argmax_rows = FindInRows<kMax, T, kIsBool>;
+  kernels->argmin_rows = FindInRows<kMin, T, kIsBool>;
+}
+
+}  // namespace
+
+void AddReduceKernels(KernelTable* table) {
+  AddKernels<uint8_t, true>(Row(table, DType::kBool));
+  AddKernels<uint8_t>(Row(table, DType::kUint8));
+  AddKernels<int32_t>(Row(table, DType::kInt32));
+  AddKernels<int64_t>(Row(table, DType::kInt64));
+  AddKernels<float>(Row(table, DType::kFloat32));
+  AddKernels<double>(Row(table, DType::kFloat64));
+}
+
+}  // namespace tfenv_core::kernels::TFENV_ISA

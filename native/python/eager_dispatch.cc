@@ -1,0 +1,147 @@
+#include "python/eager_dispatch.h"
+
+#include <optional>
+
+#include "eager/elementwise.h"
+#include "python/eager_attrs.h"
+#include "python/eager_tensor.h"
+#include "python/errors.h"
+#include "python/gil.h"
+
+namespace tfenv_python {
+namespace {
+
+using namespace tfenv_core;
+
+using Operands = SmallVector<nb::object, 3>;
+
+// Below this cost, taking the GIL back could take far longer than the op.
+constexpr int64_t kLeastCostWithoutGil = 1 << 17;
+
+// Subclasses, such as numpy.float64, have a dtype of their own.
+bool IsPythonNumber(PyObject* object) {
+  return PyFloat_CheckExact(object) || PyLong_CheckExact(object) || PyBool_Check(object);
+}
+
+// A Python number takes the dtype of the other inputs, unless it is of a wider kind.
+Tensor NumberToTensor(const OpDef& op, PyObject* number, std::optional<DType> peer) {
+  const Typing typing = op.elementwise ? op.elementwise->typing : Typing::kSame;
+  // Where the result does not have the inputs' dtype, a number need not fit in it.
+  const bool may_widen = typing == Typing::kPredicate || typing == Typing::kTrueDivision;
+  AttrValue value{number == Py_True};
+  if (PyFloat_CheckExact(number)) value = {PyFloat_AS_DOUBLE(number)};
+  if (PyLong_CheckExact(number)) {
+    int overflow = 0;
+    value = {int64_t{PyLong_AsLongLongAndOverflow(number, &overflow)}};
+    if (overflow) {
+      value = {PyLong_AsDouble(number)};
+      if (PyErr_Occurred() || !(may_widen || (peer && IsFloat(*peer)))) {
+        PyErr_Clear();
+        Raise(Invalid({op.name, ": an integer is too large for ", peer.value_or(DType::kInt64)}));
+      }
+    }
+  }
+  const DType natural = *NaturalDType(value);
+  const bool adapts = peer && (IsFloat(*peer) || natural == DType::kBool ||
+                               (natural == DType::kInt64 && *peer != DType::kBool));
+  Tensor tensor;
+  Status status = MakeScalar(value, adapts ? *peer : natural, &tensor);
+  if (!status.ok() && may_widen) status = MakeScalar(value, natural, &tensor);
+  if (!status.ok()) Raise(status.WithContext(op.name));
+  return tensor;
+}
+
+// An op that is queued or recorded reads its inputs later, so it must not share an array's memory.
+Operands ToOperands(const OpDef& op, PyObject* const* inputs, size_t count, bool must_copy) {
+  const bool has_weak_numbers = op.elementwise && op.elementwise->typing != Typing::kLogical;
+  const size_t first_peer = has_weak_numbers && op.elementwise->typing == Typing::kSelection;
+  Operands operands;
+  bool has_numbers = false;
+  for (size_t i = 0; i < count; ++i) {
+    has_numbers |= IsPythonNumber(inputs[i]);
+    if (IsPythonNumber(inputs[i]) || IsOperand(inputs[i])) {
+      operands.push_back(nb::borrow(inputs[i]));
+    } else {
+      operands.push_back(CallPython(nb::module_::import_("tfenv.eager._convert").attr("to_operand"),
+                                    nb::make_tuple(nb::handle(inputs[i]), must_copy)));
+    }
+  }
+  if (!has_numbers) return operands;
+  std::optional<DType> peer;
+  for (size_t i = first_peer; has_weak_numbers && i < count; ++i) {
+    if (IsPythonNumber(inputs[i])) continue;
+    const DType dtype = IsTensor(operands[i]) ? AwaitSpec(TensorOf(operands[i])).dtype()
+                                              : ToDType(operands[i].attr("dtype"));
+    peer = Promote(peer.value_or(dtype), dtype);
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (!IsPythonNumber(inputs[i])) continue;
+    operands[i] = WrapTensor(NumberToTensor(op, inputs[i], i < first_peer ? std::nullopt : peer));
+  }
+  return operands;
+}
+
+// `foreign` is the first operand that is no Tensor, if there is one.
+nb::object Intercept(const CurrentScope& scope, const OpDef& op, const Operands& operands,
+                     nb::handle foreign, const Attrs& attrs) {
+  nb::list inputs;
+  for (const nb::object& operand : operands) inputs.append(operand);
+  const nb::tuple arguments = nb::make_tuple(DecodeText(op.name), nb::tuple(inputs), ToDict(attrs));
+  if (!scope->observer.is_valid()) return CallPython(foreign.attr("_dispatch"), arguments);
+  Scope unobserved = *scope;
+  unobserved.observer.reset();
+  return CallInScope(std::move(unobserved), scope->observer, arguments);
+}
+
+}  // namespace
+
+nb::object Dispatch(const OpDef& op, PyObject* const* inputs, size_t count, const Attrs& attrs) {
+  const CurrentScope scope;
+  const bool is_observed = scope->observer.is_valid();
+  Tensors tensors, outputs;
+  for (size_t i = 0; i < count && IsTensor(inputs[i]); ++i) tensors.push_back(TensorOf(inputs[i]));
+  if (is_observed || tensors.size() < count) {
+    const Operands operands = ToOperands(op, inputs, count, is_observed || scope.executor());
+    size_t i = tensors.size();
+    for (; i < count && IsTensor(operands[i]); ++i) tensors.push_back(TensorOf(operands[i]));
+    if (is_observed || i < count) {
+      tensors.clear();
+      return Intercept(scope, op, operands, i < count ? operands[i].ptr() : nullptr, attrs);
+    }
+  }
+  RunInScope(scope, op, tensors, attrs, &outputs);
+  return WrapOutputs(outputs);
+}
+
+void RunInScope(const CurrentScope& scope, const OpDef& op, const Tensors& inputs,
+                const Attrs& attrs, Tensors* outputs) {
+  Executor* executor = scope.executor();
+  if (executor) {
+    return RaiseIfError(
+        executor->Execute(scope.context(), op, inputs, attrs, outputs, &WaitInPython));
+  }
+  for (const Tensor& input : inputs) {
+    if (!input.has_value()) AwaitValue(input);
+  }
+  OutputSpecs specs;
+  RaiseIfError(InferOutputs(op, inputs, attrs, &specs));
+  const KernelCall call{op, inputs, attrs, specs, *scope.context()};
+  if (op.cost && op.cost(call) < kLeastCostWithoutGil)
+    return RaiseIfError(RunKernel(call, outputs));
+  RaiseIfError(WithoutGil([&] { return RunKernel(call, outputs); }));
+}
+
+nb::object WrapOutputs(Tensors& outputs) {
+  if (outputs.size() == 1) return WrapTensor(std::move(outputs[0]));
+  nb::list wrapped;
+  for (Tensor& output : outputs) wrapped.append(WrapTensor(std::move(output)));
+  return nb::tuple(wrapped);
+}
+
+const OpDef& OpNamed(std::string_view name) {
+  const OpDef* op = FindOp(name);
+  if (!op) Raise(ErrorOf(Code::kNotFound, {"there is no op named '", name, "'"}));
+  return *op;
+}
+
+}  // namespace tfenv_python

@@ -1,0 +1,71 @@
+// The Python types Operand, Tensor and DType. They use the C API directly, because the cost of a
+// small op is mostly that of its objects.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <exception>
+#include <string>
+
+#include "eager/tensor.h"
+
+namespace tfenv_python {
+
+namespace nb = nanobind;
+
+// The base of all that takes part in ops. It holds nothing, and sends Python's operators, indexing,
+// .T and .mT to Dispatch(). A subclass other than Tensor must have `dtype` and `_dispatch`.
+extern PyTypeObject* operand_type;
+extern PyTypeObject* tensor_type;
+
+struct TensorObject {
+  PyObject_HEAD tfenv_core::Tensor tensor;
+  PyObject* weak_references;
+};
+
+inline bool IsTensor(nb::handle object) { return Py_TYPE(object.ptr()) == tensor_type; }
+inline bool IsOperand(nb::handle object) { return PyObject_TypeCheck(object.ptr(), operand_type); }
+
+// For an object that IsTensor().
+inline const tfenv_core::Tensor& TensorOf(nb::handle object) {
+  return reinterpret_cast<TensorObject*>(object.ptr())->tensor;
+}
+
+nb::object WrapTensor(tfenv_core::Tensor tensor);
+
+// Waits without the GIL, and open to Ctrl-C, until `tensor` has its value. Raises its op's error.
+const tfenv_core::Tensor& AwaitValue(const tfenv_core::Tensor& tensor);
+// The same, but waits only if the dtype and shape are still unknown.
+const tfenv_core::Tensor& AwaitSpec(const tfenv_core::Tensor& tensor);
+// AwaitValue for any object; a TypeError if it is no Tensor.
+const tfenv_core::Tensor& ValueOf(nb::handle object);
+
+nb::handle DTypeObject(tfenv_core::DType dtype);
+// Also takes names, and the dtypes and scalar types of NumPy and Python.
+tfenv_core::DType ToDType(nb::handle object);
+
+nb::tuple ToTuple(const tfenv_core::Shape& shape);
+
+// Takes the new reference that a C API call returned, or throws its error.
+nb::object Checked(PyObject* result);
+[[noreturn]] void RaiseTypeError(const std::string& message);
+
+// Sets Python's error indicator from the exception being handled.
+void TranslateException();
+
+// For a slot or function that the interpreter calls directly: no exception may leave it.
+template <typename Body>
+PyObject* Guarded(const Body& body) {
+  try {
+    return body().release().ptr();
+  } catch (const std::exception&) {
+    TranslateException();
+    return nullptr;
+  }
+}
+
+// The buffer protocol's slots.
+int GetTensorBuffer(PyObject* self, Py_buffer* view, int flags);
+void ReleaseTensorBuffer(PyObject* self, Py_buffer* view);
+
+}  // namespace tfenv_python
