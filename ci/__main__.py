@@ -38,7 +38,7 @@ def run_leg(name: str, arguments: list[str]) -> None:
         if leg.depth == "ran" and result.passed == 0:
             raise LegError("no test passed")
         result.error = ""
-    except LegError as error:
+    except (LegError, OSError) as error:
         result.error = str(error)
         raise
     finally:
@@ -76,7 +76,7 @@ def main() -> None:
             run_leg(options.leg, options.arguments)
         else:
             report(options.all, options.skips)
-    except LegError as error:
+    except (LegError, OSError) as error:
         sys.exit(f"error: {error}")
 
 

@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -85,10 +85,14 @@ class Build:
         (wheel,) = output.glob("*.whl")
         return wheel
 
-    def cmake(self, project: str = "native", *, link: bool = True) -> None:
-        """Builds a CMake project of the source tree, without packaging it."""
+    def cmake(self, project: str = "native", *, link: Sequence[str] | None = None) -> None:
+        """Builds a CMake project: whole, or every object file and the targets in `link`."""
         env = self._environment()
-        defines = {"Python_EXECUTABLE": sys.executable, **self._defines()}
+        defines = {
+            "Python_EXECUTABLE": sys.executable,
+            "nanobind_DIR": str(_build_requirements() / "nanobind/cmake"),
+            **self._defines(),
+        }
         run(
             *("cmake", "-S", self.source / project, "-B", self.folder, "--no-warn-unused-cli"),
             # Visual Studio's generator finds MSVC by itself.
@@ -98,7 +102,7 @@ class Build:
             env=env,
             quiet=True,
         )
-        targets = [] if link else ["--target", *self._object_files()]
+        targets = [] if link is None else ["--target", *self._object_files(), *link]
         run("cmake", "--build", self.folder, "--config", "Release", *targets, env=env, quiet=True)
 
     def _object_files(self) -> list[str]:

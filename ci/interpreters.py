@@ -47,7 +47,8 @@ def _link_or_copy(source: str, target: str) -> None:
 
 def _private_copy(prefix: Path) -> Path:
     """A copy in tox's environment, so that checkouts do not install over each other."""
-    copy = Path(sys.prefix, "target")
+    # Two levels down, or python.exe would take tox's pyvenv.cfg for its own.
+    copy = Path(sys.prefix, "target/python")
     if not copy.exists():
         staged = copy.with_suffix(".part")
         shutil.rmtree(staged, ignore_errors=True)
@@ -72,6 +73,8 @@ def _install_foreign(wheel: Path, site: Path, target: Sequence[str], *extra: str
 
 def under_wine(wheel: Path) -> Interpreter:
     home = _private_copy(tools.WINDOWS_PYTHON.path.parent)
+    # Micromamba on Linux unpacks pip into lib/, which Wine then takes for Lib/.
+    shutil.rmtree(home / "lib", ignore_errors=True)
     site = home / "Lib/site-packages"
     # pip reads markers for the host, and so misses what pytest needs only on Windows.
     _install_foreign(

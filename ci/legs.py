@@ -4,9 +4,8 @@ import shlex
 import shutil
 import sys
 import tarfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from ci import interpreters, tools
@@ -16,6 +15,7 @@ from ci.session import Session
 from ci.shell import ROOT, LegError, run, write_script
 
 MAX_WHEEL_BYTES = 10_000_000
+_STAND_IN_PYTHON = tools.CPYTHONS["py313"]
 
 
 def cpython(session: Session) -> None:
@@ -60,7 +60,7 @@ def windows(session: Session) -> None:
     tools.start_wine()
     session.native_tests(build, python)
     session.check(python)
-    session.pytest(python)
+    session.pytest(python, heavy=False)
 
 
 def arm64(session: Session) -> None:
@@ -107,7 +107,7 @@ def asan(session: Session) -> None:
     session.pytest(python, heavy=False)
 
 
-def _zig_build(system: str, cpu: str, os_name: str, *, link: bool = True) -> Build:
+def _zig_build(system: str, cpu: str, os_name: str, **extra: str) -> Build:
     target = f"{cpu}-{os_name}"
     compilers = tools.CACHE / "zig-compilers" / target
     zig = shlex.quote(str(tools.ZIG.path))
@@ -122,6 +122,7 @@ def _zig_build(system: str, cpu: str, os_name: str, *, link: bool = True) -> Bui
         # Unoptimised, zig would add UBSan and debug information.
         **optimised("-O0 -g0 -fno-sanitize=undefined"),
         **with_native_tests(),
+        **extra,
     }
     cache = str(tools.CACHE / "zig")
     env = {
@@ -129,22 +130,32 @@ def _zig_build(system: str, cpu: str, os_name: str, *, link: bool = True) -> Bui
         "ZIG_GLOBAL_CACHE_DIR": cache,
         "ZIG_LOCAL_CACHE_DIR": cache,
     }
-    build = Build(target, defines, env, ccache=False)
-    build.cmake(link=link)
-    return build
+    return Build(target, defines, env, ccache=False)
 
 
 def musl(session: Session) -> None:
-    session.native_tests(_zig_build("Linux", "x86_64", "linux-musl"), Interpreter())
+    build = _zig_build("Linux", "x86_64", "linux-musl")
+    build.cmake()
+    session.native_tests(build, Interpreter())
 
 
-def macos(session: Session, cpus: tuple[str, ...], link: bool) -> None:
-    for cpu in cpus:
-        _zig_build("Darwin", cpu, "macos", link=link)
+def macos_compile(session: Session, link: Sequence[str] = ()) -> None:
+    # Clang sees the extension only here. Linux's Python headers let it compile, but not link.
+    extension = {
+        "TFENV_PYTHON": "ON",
+        "Python_EXECUTABLE": str(_STAND_IN_PYTHON.path),
+        "Python_INCLUDE_DIR": str(_STAND_IN_PYTHON.path.parent.parent / "include/python3.13"),
+    }
+    _zig_build("Darwin", "aarch64", "macos", **extension).cmake(link=link)
+
+
+def macos(session: Session) -> None:
+    macos_compile(session, link=["tfenv_tests"])
+    _zig_build("Darwin", "x86_64", "macos").cmake()
 
 
 def freebsd(session: Session) -> None:
-    _zig_build("FreeBSD", "x86_64", "freebsd")
+    _zig_build("FreeBSD", "x86_64", "freebsd").cmake()
 
 
 def lint(session: Session) -> None:
@@ -216,9 +227,9 @@ LEGS = {
     ),
     "arm64": Leg(arm64, (tools.ARM64_GXX, tools.QEMU_ARM64, tools.ARM64_PYTHON, tools.DOCTEST)),
     "nehalem": Leg(nehalem, (tools.QEMU_X86_64,)),
-    "musl": Leg(musl, _ZIG, has_python=False),
-    "macos": Leg(partial(macos, cpus=("aarch64", "x86_64"), link=True), _ZIG, "linked"),
-    "macos-compile": Leg(partial(macos, cpus=("aarch64",), link=False), _ZIG, "compiled"),
+    "musl": Leg(musl, (*_ZIG, tools.MUSL), has_python=False),
+    "macos": Leg(macos, (*_ZIG, _STAND_IN_PYTHON), "linked"),
+    "macos-compile": Leg(macos_compile, (*_ZIG, _STAND_IN_PYTHON), "compiled"),
     "freebsd": Leg(freebsd, _ZIG, "linked"),
     "tsan": Leg(tsan, _GCC, has_python=False),
     "asan": Leg(asan, _GCC),

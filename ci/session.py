@@ -1,5 +1,6 @@
 """One run of one leg: the steps that test a build, and their tally."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -51,7 +52,7 @@ class Session:
             arguments.append(_from_root(tests))
         junit = self.scratch / "junit.xml"
         try:
-            run(
+            output = run(
                 *(*python.command, "-m", "pytest", "-q", "-c", ROOT / "pyproject.toml"),
                 *(f"--junitxml={junit}", "-p", "no:cacheprovider"),
                 *(() if heavy else ("-m", "not heavy")),
@@ -62,6 +63,8 @@ class Session:
         finally:
             if junit.exists():
                 self.result.add_pytest(junit)
+        if not self.arguments and (left_out := re.search(r"(\d+) deselected", output)):
+            self.result.skip("marked heavy", int(left_out[1]))
 
     def with_c_programs(self, python: Interpreter, defines: Mapping[str, str]) -> Interpreter:
         """Builds the tests' C programs against the installed wheel, for a Python that cannot."""

@@ -102,6 +102,7 @@ GIT = Tool("git", ("git",), apt=("git",))
 QEMU_ARM64 = Tool("qemu-aarch64", ("qemu-aarch64",), apt=("qemu-user",))
 QEMU_X86_64 = Tool("qemu-x86_64", ("qemu-x86_64",), apt=("qemu-user",))
 ARM64_GXX = Tool("g++ for arm64", ("aarch64-linux-gnu-g++",), apt=("g++-aarch64-linux-gnu",))
+MUSL = Tool("musl", (Path("/lib/ld-musl-x86_64.so.1"),), apt=("musl",))
 # The other MinGW flavour has no std::mutex.
 MINGW = Tool("MinGW", ("x86_64-w64-mingw32-g++-posix",), apt=("g++-mingw-w64-x86-64-posix",))
 

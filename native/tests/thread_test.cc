@@ -56,6 +56,16 @@ TEST_CASE("a stack is at least as large as asked, and can be used") {
   CHECK(RunOnThread({}, fill).ok());
 }
 
+// Elsewhere the C library or a sanitizer may hand out a larger stack than was asked for.
+TEST_CASE("on Windows a stack can be smaller than the program's own" *
+          doctest::skip(std::string(platform::OsName()) != "windows")) {
+  ThreadOptions options;
+  options.stack_size = 1 << 20;  // Wine's least; the tests are linked with twice that.
+  size_t granted = 0;
+  REQUIRE(RunOnThread(options, [&] { granted = platform::CurrentStackBytes().value(); }).ok());
+  CHECK(granted <= options.stack_size + (128 << 10));
+}
+
 TEST_CASE("a thread with a bad option never runs") {
   std::vector<ThreadOptions> bad(5);
   bad[0].stack_size = SIZE_MAX;
