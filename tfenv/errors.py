@@ -196,6 +196,18 @@ _OS_FIELDS = ("errno", "strerror", "filename", "filename2", "winerror")
 _combinations: dict[tuple[type[Error], type[Exception]], type[Error]] = {}
 
 
+# Where Windows's C runtime, and so the native code, numbers an errno otherwise than Python does.
+_PYTHONS_ERRNO: dict[int, int] = {}
+if sys.platform == "win32":
+    _PYTHONS_ERRNO = {
+        108: _errno.ECONNRESET,
+        114: _errno.ELOOP,
+        118: _errno.ENETUNREACH,
+        130: _errno.EOPNOTSUPP,
+        138: _errno.ETIMEDOUT,
+    }
+
+
 def _also(cls: type[Error], builtin: type[Exception]) -> type[Error]:
     """Return a class that goes by the name of `cls` and is `builtin` too.
 
@@ -235,7 +247,7 @@ def _from_status(
     paths = " -> ".join(repr(path) for path in (filename, filename2) if path is not None)
     error: Error = cls(f"{message}: {paths}" if paths else message)
     if isinstance(error, OSError):
-        error.errno = number or error.errno
+        error.errno = _PYTHONS_ERRNO.get(number, number) or error.errno
         error.strerror = os.strerror(number) if number else message
         error.filename, error.filename2 = filename, filename2
         if windows_error:

@@ -4,6 +4,54 @@
 #include "base/status.h"
 
 namespace tfenv_core {
+namespace {
+
+// On Windows, Python's errno module has Winsock's numbers for these. No C library reaches so high.
+Code CodeForWinsockErrno(int error_number) {
+  switch (error_number) {
+    case 10038:  // ENOTSOCK
+    case 10039:  // EDESTADDRREQ
+    case 10041:  // EPROTOTYPE
+    case 10042:  // ENOPROTOOPT
+      return Code::kInvalidArgument;
+    case 10060:  // ETIMEDOUT
+      return Code::kDeadlineExceeded;
+    case 10037:  // EALREADY
+    case 10049:  // EADDRNOTAVAIL
+      return Code::kAlreadyExists;
+    case 10055:  // ENOBUFS
+    case 10068:  // EUSERS
+    case 10069:  // EDQUOT
+      return Code::kResourceExhausted;
+    case 10048:  // EADDRINUSE
+    case 10056:  // EISCONN
+    case 10057:  // ENOTCONN
+    case 10058:  // ESHUTDOWN
+      return Code::kFailedPrecondition;
+    case 10070:  // ESTALE
+      return Code::kAborted;
+    case 10043:  // EPROTONOSUPPORT
+    case 10044:  // ESOCKTNOSUPPORT
+    case 10045:  // EOPNOTSUPP
+    case 10046:  // EPFNOSUPPORT
+    case 10047:  // EAFNOSUPPORT
+      return Code::kUnimplemented;
+    case 10035:  // EWOULDBLOCK
+    case 10050:  // ENETDOWN
+    case 10051:  // ENETUNREACH
+    case 10052:  // ENETRESET
+    case 10053:  // ECONNABORTED
+    case 10054:  // ECONNRESET
+    case 10061:  // ECONNREFUSED
+    case 10064:  // EHOSTDOWN
+    case 10065:  // EHOSTUNREACH
+      return Code::kUnavailable;
+    default:
+      return Code::kUnknown;
+  }
+}
+
+}  // namespace
 
 Code CodeForErrno(int error_number) {
   // One number on Linux and two elsewhere, so it cannot be a case label.
@@ -124,7 +172,7 @@ Code CodeForErrno(int error_number) {
 #endif
       return Code::kUnavailable;
     default:
-      return Code::kUnknown;
+      return CodeForWinsockErrno(error_number);
   }
 }
 

@@ -24,6 +24,18 @@ if(TFENV_SANITIZE)
   add_link_options(-fsanitize=${TFENV_SANITIZE})
 endif()
 
+# MinGW's own versions of these run on the x87, and lose digits. Take Windows's, as MSVC
+# does.
+if(MINGW)
+  set(math "${PROJECT_BINARY_DIR}/ucrt_math")
+  if(NOT EXISTS "${math}.a")
+    string(JOIN "\n" exports EXPORTS cos cosf pow powf sin sinf "")
+    file(WRITE "${math}.def" "${exports}")
+    execute_process(COMMAND "${CMAKE_DLLTOOL}" -D ucrtbase.dll -d "${math}.def" -l "${math}.a")
+  endif()
+  string(PREPEND CMAKE_CXX_STANDARD_LIBRARIES "\"${math}.a\" ")
+endif()
+
 function(tfenv_configure_target target)
   target_include_directories(${target} PRIVATE
     "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
