@@ -10,6 +10,7 @@ from benchmarks.harness import Row
 # Each is a module of this package with `run() -> Iterator[Row]`.
 SUITES = [
     "threads",
+    "eager",
 ]
 
 

@@ -11,6 +11,12 @@ namespace {
 
 using namespace kernels;
 
+DType ComputeDType(Typing typing, DType promoted) {
+  if (typing == Typing::kFloating) return Promote(promoted, DType::kFloat32);
+  if (typing == Typing::kTrueDivision && !IsFloat(promoted)) return DType::kFloat64;
+  return typing == Typing::kLogical ? DType::kBool : promoted;
+}
+
 Status InferElementwise(const ShapeCall& call, TensorSpec* output) {
   DType dtypes[kMaxElementwiseInputs] = {};
   output->shape = call.inputs[0]->shape;
@@ -201,15 +207,44 @@ Status PlanElementwise(const OpDef& op, const DType* inputs, ElementwisePlan* pl
   const int first = typing == Typing::kSelection ? 1 : 0;
   DType dtype = inputs[first];
   for (int i = first + 1; i < op.num_inputs; ++i) dtype = Promote(dtype, inputs[i]);
-  if (typing == Typing::kFloating) dtype = Promote(dtype, DType::kFloat32);
-  if (typing == Typing::kTrueDivision && !IsFloat(dtype)) dtype = DType::kFloat64;
-  if (typing == Typing::kLogical) dtype = DType::kBool;
-
+  dtype = ComputeDType(typing, dtype);
   plan->kernel = KernelsFor(dtype).elementwise[op.elementwise->kernel];
   for (DType& input : plan->inputs) input = dtype;
   if (typing == Typing::kSelection) plan->inputs[0] = DType::kBool;
   plan->output = typing == Typing::kPredicate ? DType::kBool : dtype;
   return plan->kernel ? Status() : Invalid({"not defined for ", dtype});
+}
+
+bool TrySmallElementwise(const OpDef& op, const Tensor* const* inputs, size_t count,
+                         Tensor* output) {
+  if (!op.elementwise || count != static_cast<size_t>(op.num_inputs)) return false;
+  const ElementwiseRule& rule = *op.elementwise;
+  const Tensor* model = inputs[0];
+  for (size_t i = 0; i < count; ++i) {
+    const Tensor& input = *inputs[i];
+    if (!input.has_value() || !input.is_contiguous() || input.dtype() != model->dtype())
+      return false;
+    if (model->rank() == 0) model = &input;
+    if (&input != model && input.rank() > 0 && input.shape() != model->shape()) return false;
+  }
+  const DType dtype = model->dtype();
+  const int64_t size = model->size();
+  const BlockKernel kernel = KernelsFor(dtype).elementwise[rule.kernel];
+  if (size == 0 || size > kBlockElements || !kernel || rule.typing == Typing::kSelection ||
+      ComputeDType(rule.typing, dtype) != dtype) {
+    return false;
+  }
+  Block repeated[kMaxElementwiseInputs];
+  const void* pointers[kMaxElementwiseInputs];
+  for (size_t i = 0; i < count; ++i) {
+    pointers[i] = inputs[i]->data();
+    if (inputs[i]->size() == size) continue;
+    KernelsFor(dtype).copy({pointers[i], 1, size, 0, 0}, repeated[i].bytes, 0);
+    pointers[i] = repeated[i].bytes;
+  }
+  *output = model->AllocateSmallLike(rule.typing == Typing::kPredicate ? DType::kBool : dtype);
+  const StandardFloatMode mode;
+  return kernel(pointers, output->data(), size) == nullptr;
 }
 
 void AddElementwiseOps(OpRows* rows) {

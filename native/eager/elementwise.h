@@ -33,4 +33,10 @@ struct ElementwisePlan {
 // For an op with an `elementwise` rule, and one dtype per input.
 TFENV_EXPORT Status PlanElementwise(const OpDef& op, const DType* inputs, ElementwisePlan* plan);
 
+// A short cut past InferOutputs and RunKernel for the commonest call: a small elementwise op whose
+// inputs are ready, contiguous, of one dtype, and of one shape or 0-d. False for any other call,
+// and for one that fails; the long way then gives the result or the error.
+TFENV_EXPORT bool TrySmallElementwise(const OpDef& op, const Tensor* const* inputs, size_t count,
+                                      Tensor* output);
+
 }  // namespace tfenv_core

@@ -5,6 +5,13 @@
 #include <memory>
 #include <utility>
 
+// Keeps a rare path out of its many callers, which makes them smaller and quicker to compile.
+#if defined(_MSC_VER)
+#define TFENV_NOINLINE __declspec(noinline)
+#else
+#define TFENV_NOINLINE __attribute__((noinline))
+#endif
+
 namespace tfenv_core {
 
 // A vector that holds its first few elements in place, so that a small op allocates nothing for
@@ -17,13 +24,15 @@ class SmallVector {
     while (size_ < count) push_back(value);
   }
   SmallVector(std::initializer_list<T> values) { append(values.begin(), values.end()); }
-  SmallVector(const SmallVector& other) { append(other.begin(), other.end()); }
+  SmallVector(const SmallVector& other) { *this = other; }
   SmallVector(SmallVector&& other) noexcept { *this = std::move(other); }
 
   SmallVector& operator=(const SmallVector& other) {
-    if (this != &other) {
-      clear();
-      append(other.begin(), other.end());
+    if (!heap_ && !other.heap_) {
+      for (size_t i = 0; i < kInline; ++i) inline_[i] = other.inline_[i];
+      size_ = other.size_;
+    } else if (this != &other) {
+      AssignLong(other);
     }
     return *this;
   }
@@ -72,7 +81,12 @@ class SmallVector {
   friend bool operator!=(const SmallVector& a, const SmallVector& b) { return !(a == b); }
 
  private:
-  void Grow() {
+  TFENV_NOINLINE void AssignLong(const SmallVector& other) {
+    clear();
+    append(other.begin(), other.end());
+  }
+
+  TFENV_NOINLINE void Grow() {
     auto larger = std::make_unique<T[]>(2 * capacity_);
     for (size_t i = 0; i < size_; ++i) larger[i] = std::move(data()[i]);
     heap_ = std::move(larger);

@@ -93,7 +93,11 @@ Status AxisMask(const Shape& axes, size_t rank, uint64_t* mask) {
 
 Status ErrorOf(Code code, std::initializer_list<Text> pieces) {
   std::string message;
-  for (const Text& piece : pieces) message += piece.str();
+  for (const Text& piece : pieces) {
+    message += piece.words;
+    if (piece.shape) message += ShapeText(*piece.shape);
+    if (piece.number) message += std::to_string(*piece.number);
+  }
   return Status(code, std::move(message));
 }
 

@@ -64,21 +64,19 @@ TFENV_EXPORT Status NormalizeAxis(size_t rank, int64_t* axis);
 // One bit per axis; refuses a repeated one too.
 TFENV_EXPORT Status AxisMask(const Shape& axes, size_t rank, uint64_t* mask);
 
-// A piece of an error message.
-class TFENV_EXPORT Text {
- public:
-  Text(const char* text) : text_(text) {}
-  Text(std::string_view text) : text_(text) {}
-  Text(const std::string& text) : text_(text) {}
-  Text(DType dtype) : text_(DTypeName(dtype)) {}
-  Text(const Shape& shape) : text_(ShapeText(shape)) {}
+// A piece of an error message. It only borrows, so an error path costs its caller little code.
+struct Text {
+  Text(const char* text) : words(text) {}
+  Text(std::string_view text) : words(text) {}
+  Text(const std::string& text) : words(text) {}
+  Text(DType dtype) : words(DTypeName(dtype)) {}
+  Text(const Shape& sizes) : shape(&sizes) {}
   template <typename Integer, typename = std::enable_if_t<std::is_integral_v<Integer>>>
-  Text(Integer number) : text_(std::to_string(number)) {}
+  Text(Integer integer) : number(static_cast<int64_t>(integer)) {}
 
-  const std::string& str() const { return text_; }
-
- private:
-  std::string text_;
+  std::string_view words;
+  const Shape* shape = nullptr;
+  std::optional<int64_t> number;
 };
 
 TFENV_EXPORT Status ErrorOf(Code code, std::initializer_list<Text> pieces);

@@ -13,6 +13,14 @@ Tensor Tensor::Make(size_t trailing_bytes) {
   return tensor;
 }
 
+Tensor Tensor::MakeWithData(size_t bytes) {
+  Tensor tensor = Make(bytes + kBufferAlignment);
+  char* end = reinterpret_cast<char*>(tensor.body_ + 1);
+  tensor.body_->data =
+      end + (kBufferAlignment - reinterpret_cast<uintptr_t>(end) % kBufferAlignment);
+  return tensor;
+}
+
 void Tensor::Release(Body* body) {
   // A sole owner has nobody to race with, and can skip the locked instruction.
   if (body->references.load(std::memory_order_acquire) != 1 &&
@@ -31,12 +39,9 @@ Status Tensor::Allocate(DType dtype, const Shape& shape, Tensor* tensor) {
   const int64_t size = NumElements(shape);
   const auto bytes = static_cast<uint64_t>(size * ItemBytes(dtype));
   const bool is_small = bytes < kSmallestCachedBytes;
-  Tensor made = Make(is_small ? static_cast<size_t>(bytes) + kBufferAlignment : 0);
+  Tensor made = is_small ? MakeWithData(static_cast<size_t>(bytes)) : Make(0);
   Body& body = *made.body_;
-  if (is_small) {
-    char* end = reinterpret_cast<char*>(&body + 1);
-    body.data = end + (kBufferAlignment - reinterpret_cast<uintptr_t>(end) % kBufferAlignment);
-  } else {
+  if (!is_small) {
     if (bytes <= SIZE_MAX / 2) body.data = AcquireBuffer(static_cast<size_t>(bytes));
     if (!body.data) {
       return ErrorOf(Code::kResourceExhausted,
@@ -50,6 +55,16 @@ Status Tensor::Allocate(DType dtype, const Shape& shape, Tensor* tensor) {
   body.strides = ContiguousStrides(shape);
   *tensor = std::move(made);
   return Status();
+}
+
+Tensor Tensor::AllocateSmallLike(DType dtype) const {
+  Tensor tensor = MakeWithData(static_cast<size_t>(size() * ItemBytes(dtype)));
+  Body& body = *tensor.body_;
+  body.spec.dtype = dtype;
+  body.spec.shape = shape();
+  body.strides = strides();
+  body.size = size();
+  return tensor;
 }
 
 Status Tensor::Wrap(DType dtype, const Shape& shape, const Shape* strides, void* data,

@@ -37,6 +37,9 @@ class TFENV_EXPORT Tensor {
   // Contiguous, aligned to 64 bytes, and not initialised.
   static Status Allocate(DType dtype, const Shape& shape, Tensor* tensor);
 
+  // The same, with the shape of this tensor, which is contiguous and small.
+  Tensor AllocateSmallLike(DType dtype) const;
+
   // Borrows `data`, which is aligned to its dtype. `strides` count elements; null means contiguous.
   // The deallocator runs on failure too.
   static Status Wrap(DType dtype, const Shape& shape, const Shape* strides, void* data,
@@ -101,6 +104,7 @@ class TFENV_EXPORT Tensor {
   };
 
   static Tensor Make(size_t trailing_bytes);
+  static Tensor MakeWithData(size_t bytes);
   static void Release(Body* body);
   Body& owner() const { return body_->base ? *body_->base : *body_; }
   void ShareMemoryOf(const Tensor& other, int64_t offset);

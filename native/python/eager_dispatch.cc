@@ -81,6 +81,28 @@ Operands ToOperands(const OpDef& op, PyObject* const* inputs, size_t count, bool
   return operands;
 }
 
+// For small elementwise ops on Tensors, and on a Tensor and a Python number.
+bool TryShortCut(const CurrentScope& scope, const OpDef& op, PyObject* const* inputs, size_t count,
+                 const Attrs& attrs, Tensor* output) {
+  if (!op.elementwise || count > kMaxElementwiseInputs || !attrs.empty() || scope.executor())
+    return false;
+  const Tensor* tensors[kMaxElementwiseInputs];
+  Tensor number;
+  for (size_t i = 0; i < count; ++i) {
+    if (IsTensor(inputs[i])) {
+      tensors[i] = &TensorOf(inputs[i]);
+      continue;
+    }
+    if (count != 2 || !IsPythonNumber(inputs[i]) || !IsTensor(inputs[1 - i])) return false;
+    const Tensor& peer = TensorOf(inputs[1 - i]);
+    if (!peer.has_value() || op.elementwise->typing == Typing::kLogical) return false;
+    number = NumberToTensor(op, inputs[i], peer.dtype());
+    tensors[i] = &number;
+  }
+  // The first use of a context is what applies TFENV_KERNELS.
+  return scope.context() && TrySmallElementwise(op, tensors, count, output);
+}
+
 // `foreign` is the first operand that is no Tensor, if there is one.
 nb::object Intercept(const CurrentScope& scope, const OpDef& op, const Operands& operands,
                      nb::handle foreign, const Attrs& attrs) {
@@ -98,6 +120,9 @@ nb::object Intercept(const CurrentScope& scope, const OpDef& op, const Operands&
 nb::object Dispatch(const OpDef& op, PyObject* const* inputs, size_t count, const Attrs& attrs) {
   const CurrentScope scope;
   const bool is_observed = scope->observer.is_valid();
+  if (Tensor output; !is_observed && TryShortCut(scope, op, inputs, count, attrs, &output)) {
+    return WrapTensor(std::move(output));
+  }
   Tensors tensors, outputs;
   for (size_t i = 0; i < count && IsTensor(inputs[i]); ++i) tensors.push_back(TensorOf(inputs[i]));
   if (is_observed || tensors.size() < count) {

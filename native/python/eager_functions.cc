@@ -71,6 +71,9 @@ NB_NOINLINE PyObject* Call(const Function& function, PyObject* const* arguments,
                            PyObject* keywords) {
   return Guarded([&] {
     const OpDef& op = *function.op;
+    if (op.elementwise && !keywords && count == op.num_inputs) {
+      return Dispatch(op, arguments, static_cast<size_t>(count), Attrs());
+    }
     PyObject* values[kMaxParameters] = {};
     MatchArguments(function, arguments, static_cast<size_t>(count), keywords, values);
     const size_t first_attr = function.parameters.size() - op.attr_names.size();
