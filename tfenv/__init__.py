@@ -12,14 +12,22 @@ except ModuleNotFoundError as _missing:
 
 from tfenv import errors
 from tfenv._cleanup import Cleanup
-from tfenv._runtime_env import RuntimeEnv as _RuntimeEnv
+from tfenv._env import Env, EnvWrapper
+from tfenv._files import (
+    FileStatistics,
+    RandomAccessFile,
+    ReadOnlyMemoryRegion,
+    StringStream,
+    WritableFile,
+)
+from tfenv._temp import TempDirectoryRecord
 from tfenv._thread import Thread
 from tfenv._thread_info import ThreadInfo, ThreadRecord
 from tfenv._thread_options import Priority, ThreadOptions
 
 __version__ = _VERSION
 
-_default = _RuntimeEnv()
+_default = Env.default()
 
 start_thread = _default.start_thread
 stop_requested = _default.stop_requested
@@ -36,6 +44,31 @@ now_nanos = _default.now_nanos
 monotonic_nanos = _default.monotonic_nanos
 sleep_for_micros = _default.sleep_for_micros
 
+local_temp_directories = _default.local_temp_directories
+temp_directory_report = _default.temp_directory_report
+temp_file_name = _default.temp_file_name
+temporary_directory = _default.temporary_directory
+
+new_writable_file = _default.new_writable_file
+new_appendable_file = _default.new_appendable_file
+atomic_write = _default.atomic_write
+new_random_access_file = _default.new_random_access_file
+new_read_only_memory_region = _default.new_read_only_memory_region
+read_file = _default.read_file
+write_file = _default.write_file
+file_exists = _default.file_exists
+stat = _default.stat
+get_children = _default.get_children
+get_matching_paths = _default.get_matching_paths
+create_dir = _default.create_dir
+recursively_create_dir = _default.recursively_create_dir
+sync_directory = _default.sync_directory
+delete_file = _default.delete_file
+delete_dir = _default.delete_dir
+delete_recursively = _default.delete_recursively
+rename_file = _default.rename_file
+copy_file = _default.copy_file
+
 # Imported on first use, to keep `import tfenv` light: name -> the module that holds or is it.
 _LAZY = {
     "ThreadPool": "tfenv._pool",
@@ -45,28 +78,59 @@ _LAZY = {
 
 __all__ = [
     "Cleanup",
+    "Env",
+    "EnvWrapper",
+    "FileStatistics",
     "Priority",
+    "RandomAccessFile",
+    "ReadOnlyMemoryRegion",
+    "StringStream",
+    "TempDirectoryRecord",
     "Thread",
     "ThreadInfo",
     "ThreadOptions",
     "ThreadPool",
     "ThreadPoolExecutor",
     "ThreadRecord",
+    "WritableFile",
+    "atomic_write",
     "available_cpus",
     "capabilities",
+    "copy_file",
+    "create_dir",
     "current_thread_info",
+    "delete_dir",
+    "delete_file",
+    "delete_recursively",
     "eager",
     "errors",
+    "file_exists",
+    "get_children",
+    "get_matching_paths",
     "list_threads",
+    "local_temp_directories",
     "monotonic_nanos",
+    "new_appendable_file",
+    "new_random_access_file",
+    "new_read_only_memory_region",
+    "new_writable_file",
     "now_micros",
     "now_nanos",
     "now_seconds",
+    "read_file",
+    "recursively_create_dir",
+    "rename_file",
     "set_current_thread_name",
     "sleep_for_micros",
     "start_thread",
+    "stat",
     "stop_requested",
+    "sync_directory",
+    "temp_directory_report",
+    "temp_file_name",
+    "temporary_directory",
     "wait_for_stop",
+    "write_file",
 ]
 
 TYPE_CHECKING = False

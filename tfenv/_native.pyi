@@ -1,5 +1,6 @@
 from tfenv._stubs import clock as clock
 from tfenv._stubs import eager as eager
+from tfenv._stubs import files as files
 from tfenv._stubs import threads as threads
 from tfenv._stubs import waiting as waiting
 

@@ -21,7 +21,7 @@ class TFENV_EXPORT InterruptScope {
 };
 
 // For after a signal.
-Status CheckInterrupt();
+TFENV_EXPORT Status CheckInterrupt();
 
 // For loops: checks a few times a second at most, since a check may have to wait for a lock.
 class TFENV_EXPORT InterruptPoller {

@@ -29,7 +29,10 @@ Status WritableFile::CheckUsable() const {
 
 Status WritableFile::Remember(Status status) {
   if (!status.ok()) {
-    error_ = status;
+    // Later calls must not repeat a Ctrl-C, only say that data may be missing.
+    const bool was_interrupted = status.code() == Code::kCancelled;
+    error_ =
+        was_interrupted ? PathError(ECANCELED, "an earlier write was interrupted", name_) : status;
     capacity_ = used_ = 0;
   }
   return status;

@@ -8,6 +8,7 @@ namespace tfenv_python {
 void BindClock(nanobind::module_ m);
 void BindErrors(nanobind::module_ m);
 void BindEager(nanobind::module_ m);
+void BindFiles(nanobind::module_ m);
 void BindThreads(nanobind::module_ m);
 void BindWaiting(nanobind::module_ m);
 
@@ -24,6 +25,7 @@ NB_MODULE(_native, m) {
 
   BindClock(m.def_submodule("clock"));
   BindEager(m.def_submodule("eager"));
+  BindFiles(m.def_submodule("files"));
   BindThreads(m.def_submodule("threads"));
   BindWaiting(m.def_submodule("waiting"));
 }

@@ -16,6 +16,7 @@ from tfenv.cli._output import printable
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments)`.
 _COMMANDS = {
     "info": "show the OS, the usable CPUs and the thread options that work here",
+    "tempdirs": "show each temp directory, its free space, and why it is skipped",
 }
 
 

@@ -1,0 +1,32 @@
+"""Env: all that a program asks of the operating system, behind one object."""
+
+from __future__ import annotations
+
+from tfenv._arguments import wrong_type
+from tfenv._file_env import FileEnv
+from tfenv._runtime_env import RuntimeEnv, RuntimeWrapper, forwarder
+
+
+class Env(RuntimeEnv, FileEnv):
+    """Threads, the clock, temp directories and files. Code that takes one can be given a fake."""
+
+    @staticmethod
+    def default() -> Env:
+        """Return the real one, to which the functions of `tfenv` are bound."""
+        return _default
+
+
+class EnvWrapper(RuntimeWrapper, Env):
+    """Passes every call on to `env`. Subclass it to watch or change a few methods."""
+
+    def __init__(self, env: Env) -> None:
+        if not isinstance(env, Env):
+            raise wrong_type("env", "an Env", env)
+        self._wrapped = env
+
+
+for _name, _method in vars(FileEnv).items():
+    if not _name.startswith("_"):
+        setattr(EnvWrapper, _name, forwarder(_name, _method.__doc__))
+
+_default = Env()
