@@ -12,6 +12,7 @@ SUITES = [
     "threads",
     "eager",
     "files",
+    "monitoring",
 ]
 
 

@@ -73,3 +73,8 @@ def test_a_users_subclass_pickles():
     assert isinstance(clone, KeyError) and isinstance(clone, ValueError)
     function, arguments, state = UsersError("users", 3).__reduce__()
     assert type(function(*arguments)) is UsersError and state["message"] == "users has no row 3"
+
+
+def test_a_lack_of_memory_is_a_memory_error_too():
+    error = pickle.loads(pickle.dumps(errors._from_errno(errno.ENOMEM, "allocate")))
+    assert isinstance(error, MemoryError) and isinstance(error, errors.ResourceExhaustedError)

@@ -74,6 +74,7 @@ _LAZY = {
     "ThreadPool": "tfenv._pool",
     "ThreadPoolExecutor": "tfenv._pool",
     "eager": "tfenv.eager",
+    "monitoring": "tfenv.monitoring",
 }
 
 __all__ = [
@@ -109,6 +110,7 @@ __all__ = [
     "get_matching_paths",
     "list_threads",
     "local_temp_directories",
+    "monitoring",
     "monotonic_nanos",
     "new_appendable_file",
     "new_random_access_file",
@@ -135,7 +137,7 @@ __all__ = [
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tfenv import eager
+    from tfenv import eager, monitoring
     from tfenv._pool import ThreadPool, ThreadPoolExecutor
 else:
 

@@ -7,7 +7,7 @@ import sys
 import threading
 
 from tfenv._adoption import around_threading_shutdown
-from tfenv._native import clock
+from tfenv._native import clock, tracing
 from tfenv._native import threads as native
 from tfenv._thread import Run, report_unseen_failures
 
@@ -72,6 +72,7 @@ class _AfterAtexit:
             report_unseen_failures()
             for action in last_actions:
                 action()
+            tracing.finish_environment_trace()
         finally:
             native.close_gil_gate()
 

@@ -120,6 +120,11 @@ class PoolFuture(Future[Result]):
         if self._state is not FINISHED:
             raise DeadlineExceededError(f"the task has not finished after {timeout} s")
 
+    def _name(self) -> str:
+        """What a trace calls the task."""
+        fn = getattr(self._fn, "func", self._fn)  # Looks inside a functools.partial.
+        return "cancelled" if fn is None else str(getattr(fn, "__name__", type(fn).__name__))
+
     def _run(self) -> None:
         """Make the call, unless it was cancelled."""
         # Faster than `with`, and as safe on a worker, which no Ctrl-C reaches.

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from typing import Any, ParamSpec, TypeVar
 
 from tfenv._arguments import check_callable, check_int, timeout_nanos, wrong_type
@@ -65,7 +65,7 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
         check_options(options)
         max_pending = check_int("max_pending", max_pending, most=2**62)
         initialize = _bind_initializer(initializer, initargs)
-        self._crew = Crew(name, "-", size, options, max_pending, initialize)
+        self._crew = Crew(name, f"{name}-", size, options, max_pending, initialize)
         with Cleanup.on_error(self._crew.join), Cleanup.on_error(self._crew.close):
             for _ in range(size):
                 self._crew.hire()
@@ -83,8 +83,6 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
     ) -> Future[Result]:
         """Queue `fn(*args, **kwargs)` and return its future."""
         crew = self._crew
-        if crew.closed:
-            raise crew.refusal()
         future = PoolFuture(fn, args, kwargs)
         if crew.places is not None:
             future._place = crew.take_place(crew.places)
@@ -134,10 +132,13 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
                 while (start := _pop_or_none(starts)) is not None:
                     fn(start, min(start + step, n))
 
+        def parallel_for(context: Context) -> None:  # Named for traces.
+            context.run(run_ranges)
+
         helpers: list[PoolFuture[None]] = []
         try:
             for _ in range(min(crew.size, len(starts)) - 1):
-                helpers.append(PoolFuture(copy_context().run, (run_ranges,), {}))
+                helpers.append(PoolFuture(parallel_for, (copy_context(),), {}))
                 crew.enqueue(helpers[-1])
             run_ranges()
         finally:
@@ -154,7 +155,8 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         """Refuse new tasks, and let the workers end once the queue is run or cancelled."""
-        self._crew.close(cancel_futures)
+        for future in self._crew.close(bool(cancel_futures)):
+            future.cancel()
         if wait:
             self._crew.join()
 
@@ -190,9 +192,11 @@ class ThreadPoolExecutor(ThreadPool):
     ) -> None:
         if max_workers is None:
             max_workers = min(32, (getattr(os, "process_cpu_count", os.cpu_count)() or 1) + 4)
+        prefix = thread_name_prefix or f"ThreadPoolExecutor-{next(_executor_numbers)}"
         self._crew = Crew(
-            str(thread_name_prefix or f"ThreadPoolExecutor-{next(_executor_numbers)}"),
-            "_",
+            # Without the number, or each short-lived executor would add a label to the metrics.
+            str(thread_name_prefix or "ThreadPoolExecutor"),
+            f"{prefix}_",
             check_int("max_workers", max_workers, 1),
             None,
             0,

@@ -72,6 +72,8 @@ def list_threads(pid: int | None = None) -> list[ThreadRecord]:
 
     pid = os.getpid() if pid is None else check_int("pid", pid, most=2**31 - 1)
     native.await_names()
+    if listed := native.list_threads(pid):
+        return [ThreadRecord(*row[:-1]) for row in listed]
     try:
         threads = psutil.Process(pid).threads()
     except psutil.NoSuchProcess:
@@ -82,6 +84,20 @@ def list_threads(pid: int | None = None) -> list[ThreadRecord]:
         ThreadRecord(each.id, native.thread_name(pid, each.id), each.user_time, each.system_time)
         for each in threads
     ]
+
+
+def thread_states(pid: int, records: list[ThreadRecord]) -> dict[int, str]:
+    """Return "running", "sleeping" and the like by native id, for the threads that the OS tells."""
+    import contextlib
+
+    import psutil
+
+    states = {row[0]: row[-1] for row in native.list_threads(pid)}
+    if psutil.LINUX:  # There a thread's id also serves as a process id.
+        for record in records:
+            with contextlib.suppress(psutil.Error):
+                states[record.native_id] = psutil.Process(record.native_id).status()
+    return states
 
 
 def stop_requested() -> bool:

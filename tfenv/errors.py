@@ -243,7 +243,7 @@ def _from_status(
     """Build the exception for a native Status."""
     cls = _CLASS_OF_CODE.get(code, UnknownError)  # type: ignore[call-overload]
     if number:
-        cls = _also(cls, type(OSError(number, "")))
+        cls = _also(cls, MemoryError if number == _errno.ENOMEM else type(OSError(number, "")))
     paths = " -> ".join(repr(path) for path in (filename, filename2) if path is not None)
     error: Error = cls(f"{message}: {paths}" if paths else message)
     if isinstance(error, OSError):

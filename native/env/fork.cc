@@ -12,11 +12,7 @@ struct Registry {
   std::unordered_set<ForkSafeMutex*> members;
 };
 
-// Never destroyed: threads may outlive the static destructors.
-Registry& GetRegistry() {
-  static Registry* const registry = new Registry;
-  return *registry;
-}
+Registry& GetRegistry();
 
 void LockAll() {
   GetRegistry().mutex.lock();
@@ -33,8 +29,15 @@ void EnterChild() {
   UnlockAll();
 }
 
-[[maybe_unused]] const bool handlers_registered =
-    (platform::RegisterForkHandlers(LockAll, UnlockAll, EnterChild), true);
+// Never destroyed: threads may outlive the static destructors. Handlers run in the child in the
+// order of registration, so one that is registered after a mutex was made finds that mutex free.
+Registry& GetRegistry() {
+  static Registry* const registry =
+      (platform::RegisterForkHandlers(LockAll, UnlockAll, EnterChild), new Registry);
+  return *registry;
+}
+
+[[maybe_unused]] const Registry& made_while_loading = GetRegistry();
 
 }  // namespace
 

@@ -6,6 +6,7 @@
 
 #include "env/clock.h"
 #include "env/fork.h"
+#include "env/runtime_metrics.h"
 #include "env/thread_name.h"
 
 namespace tfenv_core {
@@ -67,10 +68,12 @@ Status Thread::Start(std::string name, const ThreadOptions& options, std::functi
   if (may_fail_on_thread) self->placement_ = &options;
   self->running_reference_ = self;
   unnamed_threads.fetch_add(1);
+  ThreadsAlive().Add(1);
   const Status status =
       platform::StartThread(layout.stack_bytes, layout.guard_bytes, &self->entry_, &self->handle_);
   if (!status.ok()) {
     unnamed_threads.fetch_sub(1);
+    ThreadsAlive().Add(-1);
     self->running_reference_.reset();
     return failure(ExplainRefusal(status, layout));
   }
@@ -105,7 +108,9 @@ void Thread::Enter(void* thread) {
   if (may_run) self->body_();
   self->body_ = nullptr;
   current_thread = nullptr;
-  if (!self->IsInherited()) self->finished_.Set();
+  if (self->IsInherited()) return;
+  ThreadsAlive().Add(-1);
+  self->finished_.Set();
 }
 
 Thread* Thread::Current() { return current_thread; }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "env/trace.h"
 #include "platform/platform.h"
 
 namespace tfenv_core {
@@ -37,6 +38,7 @@ Status SetCurrentThreadName(std::string_view name) {
   TFENV_RETURN_IF_ERROR(CheckThreadName(name));
   const std::string kept = ShortenThreadName(name, sizeof remembered_name - 1);
   std::memcpy(remembered_name, kept.c_str(), kept.size() + 1);
+  if (trace::IsOn()) trace::NameThread(kept);
   return platform::SetCurrentThreadName(
       ShortenThreadName(name, platform::GetThreadCapabilities().max_name_bytes));
 }

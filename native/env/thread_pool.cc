@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "env/fork.h"
+#include "env/runtime_metrics.h"
 #include "env/semaphore.h"
 #include "env/thread.h"
 #include "env/thread_name.h"
+#include "env/trace.h"
 
 namespace tfenv_core {
 namespace {
@@ -21,15 +23,18 @@ struct Loop {
   Loop(int64_t count, int64_t grain, FunctionRef<void(int64_t, int64_t)> body)
       : count(count), grain(grain), chunks((count - 1) / grain + 1), body(body) {}
 
-  void RunChunks() {
+  void RunChunks(uint64_t arrow = 0) {
     for (int64_t chunk; (chunk = next_chunk.fetch_add(1, std::memory_order_relaxed)) < chunks;) {
       const int64_t start = chunk * grain;
+      const trace::Span span(trace::Category::kShard, name, std::exchange(arrow, 0));
       body(start, start + std::min(grain, count - start));
     }
   }
 
   const int64_t count, grain, chunks;
   const FunctionRef<void(int64_t, int64_t)> body;
+  const std::string_view name = trace::IsOn() ? trace::CurrentOp() : "";
+  uint64_t first_arrow = 0;  // When tracing, there is one for each seat.
   std::atomic<int64_t> next_chunk{0};
   std::atomic<int> participants{1};
   int free_seats = 0;  // Guarded by the crew's mutex.
@@ -42,9 +47,11 @@ struct Loop {
 // The workers and queue of one process. A forked child abandons its parent's crew.
 class ThreadPool::Crew {
  public:
+  explicit Crew(const std::string& name) : meter_(name) {}
+
   // The workers share ownership, since a task may destroy the pool.
-  static Crew* Create() {
-    auto crew = std::make_shared<Crew>();
+  static Crew* Create(const std::string& name) {
+    auto crew = std::make_shared<Crew>(name);
     crew->pools_reference_ = crew;
     return crew.get();
   }
@@ -78,9 +85,10 @@ class ThreadPool::Crew {
   }
 
   void Schedule(std::function<void()> task) {
+    const QueueMeter::Ticket ticket = meter_.Enqueued();
     {
       std::lock_guard lock(mutex_);
-      tasks_.push_back(std::move(task));
+      tasks_.emplace_back(std::move(task), ticket);
     }
     wakeups_.Release();
   }
@@ -89,6 +97,7 @@ class ThreadPool::Crew {
     // Helpers take on the caller's rounding and subnormal modes, so it does not matter who
     // computes a chunk.
     std::fegetenv(&loop.float_modes);
+    if (trace::IsOn()) loop.first_arrow = trace::StartArrows(helpers);
     {
       std::lock_guard lock(mutex_);
       loop.free_seats = helpers;
@@ -117,9 +126,9 @@ class ThreadPool::Crew {
     workers_.clear();
   }
 
-  static void Help(Loop& loop) {
+  static void Help(Loop& loop, int seat) {
     std::fesetenv(&loop.float_modes);
-    loop.RunChunks();
+    loop.RunChunks(loop.first_arrow == 0 ? 0 : loop.first_arrow + static_cast<uint64_t>(seat));
     if (loop.participants.fetch_sub(1) == 1) loop.helpers_left.Set();
     std::fesetenv(FE_DFL_ENV);
   }
@@ -131,13 +140,16 @@ class ThreadPool::Crew {
       if (!loops_.empty()) {
         Loop& loop = *loops_.back();
         loop.participants.fetch_add(1);
-        if (--loop.free_seats == 0) loops_.pop_back();
+        const int seat = --loop.free_seats;
+        if (seat == 0) loops_.pop_back();
         lock.unlock();
-        Help(loop);
+        Help(loop, seat);
       } else if (!tasks_.empty()) {
-        const std::function<void()> task = std::move(tasks_.front());
+        const auto [task, ticket] = std::move(tasks_.front());
         tasks_.pop_front();
         lock.unlock();
+        meter_.Dequeued(ticket);
+        const trace::Span span(trace::Category::kTask, "task", ticket.arrow);
         task();
       } else if (stopping_) {
         return;
@@ -147,6 +159,7 @@ class ThreadPool::Crew {
 
   const uint32_t generation_ = ForkGeneration();
   std::shared_ptr<Crew> pools_reference_;
+  const QueueMeter meter_;
 
   std::mutex start_mutex_;  // Guards `workers_`; may be held while taking `mutex_`.
   std::vector<std::shared_ptr<Thread>> workers_;
@@ -157,7 +170,7 @@ class ThreadPool::Crew {
 
   std::mutex mutex_;  // Guards the rest.
   std::vector<Loop*> loops_;
-  std::deque<std::function<void()>> tasks_;
+  std::deque<std::pair<std::function<void()>, QueueMeter::Ticket>> tasks_;
   bool stopping_ = false;
 };
 
@@ -186,7 +199,7 @@ ThreadPool::~ThreadPool() {
 Status ThreadPool::GetCrew(Crew** crew) {
   *crew = crew_.load(std::memory_order_acquire);
   if (*crew == nullptr || (*crew)->IsInherited()) {
-    Crew* fresh = Crew::Create();
+    Crew* fresh = Crew::Create(name_);
     if (crew_.compare_exchange_strong(*crew, fresh)) {
       *crew = fresh;
     } else {

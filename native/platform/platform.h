@@ -10,3 +10,4 @@
 #include "platform/pages.h"
 #include "platform/process.h"
 #include "platform/thread.h"
+#include "platform/thread_list.h"

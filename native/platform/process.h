@@ -12,6 +12,8 @@ namespace tfenv_core::platform {
 // "linux", "macos", "freebsd" or "windows".
 TFENV_EXPORT const char* OsName();
 
+TFENV_EXPORT int64_t ProcessId();
+
 TFENV_EXPORT size_t PageSize();
 
 // The process's environment as it is now; empty when the variable is unset.

@@ -9,7 +9,10 @@ void BindClock(nanobind::module_ m);
 void BindErrors(nanobind::module_ m);
 void BindEager(nanobind::module_ m);
 void BindFiles(nanobind::module_ m);
+void BindMonitoring(nanobind::module_ m);
+void BindTaskQueue(nanobind::module_ m);
 void BindThreads(nanobind::module_ m);
+void BindTracing(nanobind::module_ m);
 void BindWaiting(nanobind::module_ m);
 
 }  // namespace tfenv_python
@@ -26,6 +29,10 @@ NB_MODULE(_native, m) {
   BindClock(m.def_submodule("clock"));
   BindEager(m.def_submodule("eager"));
   BindFiles(m.def_submodule("files"));
+  BindMonitoring(m.def_submodule("monitoring"));
+  BindTracing(m.def_submodule("tracing"));
   BindThreads(m.def_submodule("threads"));
-  BindWaiting(m.def_submodule("waiting"));
+  nanobind::module_ waiting = m.def_submodule("waiting");
+  BindWaiting(waiting);
+  BindTaskQueue(waiting);
 }

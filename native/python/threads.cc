@@ -144,6 +144,15 @@ nb::tuple CurrentThreadFacts() {
                         platform::CurrentAffinity(), priority);
 }
 
+nb::list ListThreads(int process_id) {
+  nb::list rows;
+  for (const auto& thread : WithoutGil([&] { return platform::ListThreads(process_id); })) {
+    rows.append(nb::make_tuple(thread.id, DecodeText(thread.name), thread.user_seconds,
+                               thread.system_seconds, thread.state));
+  }
+  return rows;
+}
+
 nb::list Capabilities() {
   const platform::ThreadCapabilities can = platform::GetThreadCapabilities();
   nb::list names;
@@ -180,6 +189,7 @@ void BindThreads(nb::module_ m) {
   m.def("thread_name", [](int64_t process_id, uint64_t thread_id) {
     return TextOrNone(WithoutGil([&] { return platform::ThreadName(process_id, thread_id); }));
   });
+  m.def("list_threads", ListThreads);
   m.def("capabilities", Capabilities);
   m.def("available_cpus", [] { return WithoutGil(tfenv_core::AvailableCpus); });
   m.def("cpu_limits", [] {

@@ -15,8 +15,10 @@ from tfenv.cli._output import printable
 
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments)`.
 _COMMANDS = {
+    "check": "use each part of the runtime and compare with what the OS says",
     "info": "show the OS, the usable CPUs and the thread options that work here",
     "tempdirs": "show each temp directory, its free space, and why it is skipped",
+    "threads": "show the threads of any process, busiest first",
 }
 
 

@@ -7,7 +7,7 @@ import platform
 import sys
 
 import tfenv
-from tfenv._native import OS_NAME, threads
+from tfenv._native import OS_NAME, eager, threads
 from tfenv.cli._output import add_json_flag, print_json, print_table
 
 add_arguments = add_json_flag
@@ -42,6 +42,7 @@ def run(arguments: argparse.Namespace) -> int:
             "quota": quota,
         },
         "capabilities": capabilities,
+        "instruction_set": eager.instruction_set(),
         "max_thread_name_bytes": threads.MAX_NAME_BYTES,
     }
     if arguments.json:
@@ -55,6 +56,7 @@ def run(arguments: argparse.Namespace) -> int:
             ("CPUs", f"{available}: {reason}"),
             ("", f"online {online}, in the affinity mask {affinity}, quota {quota or 'none'}"),
             ("Thread options", ", ".join(capabilities)),
+            ("Kernels", report["instruction_set"]),
             ("Thread names", f"the OS keeps {report['max_thread_name_bytes']} bytes"),
         ],
     )

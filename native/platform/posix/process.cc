@@ -23,6 +23,8 @@ const char* OsName() {
 #endif
 }
 
+int64_t ProcessId() { return getpid(); }
+
 size_t PageSize() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
 std::optional<std::string> EnvironmentVariable(const std::string& name) {

@@ -8,6 +8,8 @@ namespace tfenv_core::platform {
 
 const char* OsName() { return "windows"; }
 
+int64_t ProcessId() { return GetCurrentProcessId(); }
+
 size_t PageSize() {
   static const size_t page_bytes = [] {
     SYSTEM_INFO system;
