@@ -1,10 +1,11 @@
 import json
 import threading
+from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import needs_fork, run_python
+from support import ROOT, needs_fork, run_interpreter, run_python
 
 import tfenv
 from tfenv import eager, errors
@@ -192,3 +193,9 @@ def test_a_forked_child_leaves_the_trace_to_its_parent(path):
             assert os.wait()[1] == 0 and not os.path.exists({str(path)!r})
     """)
     assert Trace(path).dropped == 0
+
+
+def test_the_picture_example_draws_the_threads_that_it_traced(path, tmp_path):
+    run_interpreter(ROOT / "examples" / "trace_picture.py", path, tmp_path / "picture.svg")
+    labels = {element.text for element in ElementTree.parse(tmp_path / "picture.svg").iter()}
+    assert "MainThread" in labels and set(Trace(path).tracks.values()) <= labels
