@@ -19,7 +19,13 @@ from tfenv import eager, monitoring
 
 Event = dict[str, Any]
 
-COLOURS = {"task": "#a6cee3", "user": "#b2df8a", "op": "#fdbf6f", "shard": "#ff9d42", "file": "#cab2d6"}
+COLOURS = {
+    "task": "#a6cee3",
+    "user": "#b2df8a",
+    "op": "#fdbf6f",
+    "shard": "#ff9d42",
+    "file": "#cab2d6",
+}
 WIDTH, LEFT, LANE = 960, 100, 17
 
 
@@ -71,7 +77,9 @@ def draw(events: list[Event]) -> str:
                 f' fill="{COLOURS[span["cat"]]}"/>'
             )
             if width > 6.5 * len(span["name"]):
-                shapes.append(f'<text x="{x + 2:.0f}" y="{y + 11}">{html.escape(span["name"])}</text>')
+                shapes.append(
+                    f'<text x="{x + 2:.0f}" y="{y + 11}">{html.escape(span["name"])}</text>'
+                )
         top += LANE * (1 + max((depth for depth, _ in nested), default=0)) + 10
 
     def point(event: Event) -> str:

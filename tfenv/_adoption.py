@@ -109,6 +109,21 @@ def around_threading_shutdown(begin: Callable[[], None], finish: Callable[[], No
     _threading._shutdown = shutdown_and_finish
 
 
+def import_standard_pool() -> None:
+    """Import `concurrent.futures.thread`, which refuses once the main thread has ended.
+
+    It wants to register an exit hook, and a thread that outlives the main one needs none.
+    """
+    shutting_down = _threading._SHUTTING_DOWN
+    if shutting_down:
+        _threading._SHUTTING_DOWN = False
+    try:
+        __import__("concurrent.futures.thread")
+    finally:
+        if shutting_down:
+            _threading._SHUTTING_DOWN = True
+
+
 def _promote_forking_thread() -> None:
     # The forking thread is the child's main thread, and `threading` needs a real one for that.
     forking = threading.main_thread()

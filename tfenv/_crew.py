@@ -5,16 +5,16 @@ The workers hold the crew and not the pool, so a pool that nobody holds can end 
 
 from __future__ import annotations
 
+import concurrent.futures
 import sys
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures.thread import BrokenThreadPool
 from contextvars import Context
 from typing import Any
 
 from tfenv import _exit
-from tfenv._adoption import known_current_thread
+from tfenv._adoption import import_standard_pool, known_current_thread
 from tfenv._arguments import FOREVER
 from tfenv._fork import in_forked_child
 from tfenv._future import PoolFuture
@@ -22,6 +22,8 @@ from tfenv._native import waiting
 from tfenv._thread import Run
 from tfenv._thread_options import ThreadOptions
 from tfenv.errors import FailedPreconditionError
+
+import_standard_pool()
 
 # Weak references in a plain set, which unlike a WeakSet can be copied while other threads add.
 _crews: set[weakref.ref[Crew]] = set()
@@ -91,7 +93,7 @@ class Crew:
             return FailedPreconditionError(
                 f"cannot schedule new futures after shutdown of pool {self.name!r}"
             )
-        broken = BrokenThreadPool(
+        broken = concurrent.futures.thread.BrokenThreadPool(
             f"the initializer of pool {self.name!r} failed: {self._initializer_error!r}"
         )
         broken.__cause__ = self._initializer_error

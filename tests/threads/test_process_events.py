@@ -34,6 +34,7 @@ calls = [
     refused,
     lambda: tfenv.sleep_for_micros(10),
     lambda: quietly(lambda: tfenv.start_thread(Finalised, daemon=True).join()),
+    lambda: quietly(lambda: tfenv.start_thread(int).join()),
     lambda: quietly(lambda: pool.submit(int).result()),
 ]
 handles = [tfenv.start_thread(forever, call, daemon=True) for call in calls]
@@ -93,6 +94,19 @@ def test_exit_waits_for_threads_their_offspring_and_queued_tasks():
         "thread-local",
         "from atexit",
     ]
+
+
+def test_a_thread_that_outlives_the_main_one_can_make_the_first_pool():
+    done = run_python("""
+        import threading, tfenv
+
+        def outlive_main():
+            threading.main_thread().join()
+            print(tfenv.ThreadPool(1).submit(abs, -1).result())
+
+        tfenv.start_thread(outlive_main)
+    """)
+    assert (done.stdout, done.stderr) == ("1\n", "")
 
 
 def test_an_unjoined_failure_in_a_global_is_reported_once_at_exit():
@@ -158,6 +172,39 @@ def test_ctrl_c_interrupts_every_wait_and_harms_nothing():
         thread.request_stop(), pool.request_stop()
         assert (thread.join(), running.result(), queued.result()) == (True, True, 1)
     """)
+
+
+@needs_linux
+def test_stress_interrupts_at_any_moment_leave_a_pool_whole():
+    done = run_python("""
+        import random, signal, threading, tfenv
+        armed = False
+
+        def interrupt(*details):
+            if armed:
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGALRM, interrupt)
+        # One that lands in a finaliser is printed and lost, in any Python program.
+        __import__("sys").unraisablehook = lambda report: None
+        random.seed(1)
+        with tfenv.ThreadPoolExecutor(3) as pool:
+            for _ in range(500):
+                try:
+                    armed = True
+                    signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-5, 3e-4))
+                    for _ in range(5):
+                        pool.submit(int).result()
+                        pool.submit(int).cancel()
+                        tfenv.start_thread(int).join()
+                        pool.parallel_for(4, max)
+                    armed = False
+                except KeyboardInterrupt:
+                    armed = False
+            together = threading.Barrier(3)
+            assert sorted(pool.map(lambda _: together.wait(60), range(3))) == [0, 1, 2]
+    """)
+    assert done.stderr == ""
 
 
 def test_one_ctrl_c_ends_the_wait_at_exit():
