@@ -120,6 +120,9 @@ def under_asan(wheel: Path) -> Interpreter:
         *("/lib64/ld-linux-x86-64.so.2", "--preload", preload, "--argv0"),
         python=sys.executable,
         # CPython never frees much of itself; leaks are checked in the native tests.
-        setup=["export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1"],
+        setup=[
+            "export ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1",
+            "export PYTHONMALLOC=malloc",  # ASan cannot see into CPython's own pools.
+        ],
     )
     return Interpreter((launcher,), env={"TFENV_TEST_SANITIZER": "address"})

@@ -40,6 +40,7 @@ def native(session: Session) -> None:
 
 
 def _cross_build(session: Session, toolchain: dict[str, str], suffix: str, **python: Path) -> Build:
+    """`python` names the target's files, and a host interpreter of that version for CMake."""
     defines = {**toolchain, **optimised("-O1"), **with_native_tests(), "NB_SUFFIX": suffix}
     defines.update({name: str(path) for name, path in python.items()})
     return Build(session.leg, defines, {"SETUPTOOLS_EXT_SUFFIX": suffix})
@@ -52,6 +53,7 @@ def windows(session: Session) -> None:
         session,
         toolchain,
         ".cp311-win_amd64.pyd",
+        Python_EXECUTABLE=tools.CPYTHONS["py311"].path,
         Python_INCLUDE_DIR=home / "include",
         Python_LIBRARY=home / "libs/python311.lib",
     )
@@ -69,6 +71,7 @@ def arm64(session: Session) -> None:
         session,
         toolchain,
         ".cpython-312-aarch64-linux-gnu.so",
+        Python_EXECUTABLE=tools.CPYTHONS["py312"].path,
         Python_INCLUDE_DIR=tools.ARM64_PYTHON.path.parent.parent / "include/python3.12",
     )
     python = interpreters.under_qemu_arm64(build.wheel("cp312-cp312-linux_aarch64"))
@@ -215,6 +218,8 @@ class Leg:
 
 
 _ZIG = (tools.ZIG, tools.DOCTEST)
+_WINE = (tools.MINGW, tools.WINE, tools.WINE_PREFIX, tools.WINDOWS_PYTHON)
+_ARM64 = (tools.ARM64_GXX, tools.QEMU_ARM64, tools.ARM64_PYTHON)
 _GCC = (tools.GXX, tools.DOCTEST)
 
 # tox itself finds the interpreters of the py* legs; see toxfile.py.
@@ -222,10 +227,8 @@ LEGS = {
     **dict.fromkeys(("py", "py311", "py312", "py313", "py314"), Leg(cpython)),
     "py314t": Leg(free_threaded),
     "native": Leg(native, (tools.DOCTEST,), has_python=False),
-    "windows": Leg(
-        windows, (tools.MINGW, tools.WINE, tools.WINE_PREFIX, tools.WINDOWS_PYTHON, tools.DOCTEST)
-    ),
-    "arm64": Leg(arm64, (tools.ARM64_GXX, tools.QEMU_ARM64, tools.ARM64_PYTHON, tools.DOCTEST)),
+    "windows": Leg(windows, (*_WINE, tools.CPYTHONS["py311"], tools.DOCTEST)),
+    "arm64": Leg(arm64, (*_ARM64, tools.CPYTHONS["py312"], tools.DOCTEST)),
     "nehalem": Leg(nehalem, (tools.QEMU_X86_64,)),
     "musl": Leg(musl, (*_ZIG, tools.MUSL), has_python=False),
     "macos": Leg(macos, (*_ZIG, _STAND_IN_PYTHON), "linked"),

@@ -34,8 +34,7 @@ class Result:
         return sum(self.skips.values())
 
     def skip(self, reason: str, count: int = 1) -> None:
-        if count:
-            self.skips[reason] = self.skips.get(reason, 0) + count
+        self.skips[reason] = self.skips.get(reason, 0) + count
 
     def add_pytest(self, junit: Path) -> None:
         for case in ElementTree.parse(junit).iter("testcase"):
@@ -50,12 +49,11 @@ class Result:
                 self.skip(skipped.get("message", ""))
 
     def add_doctest(self, output: str) -> None:
-        counts = re.search(r"cases:.*?(\d+) passed.*?(\d+) failed.*?(\d+) skipped", output)
+        counts = re.search(r"cases:.*?(\d+) passed.*?(\d+) failed", output)
         if counts is None or counts[1] == "0":
             raise LegError("no native test ran")
         self.passed += int(counts[1])
         self.failed += int(counts[2])
-        self.skip("native tests", int(counts[3]))
 
     def save(self) -> None:
         FOLDER.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ci.build import Build
@@ -37,7 +38,12 @@ class Session:
         if self.arguments and not self.native_only:
             return
         command = (*target.emulator, build.program("tfenv_tests"), *self.arguments)
-        self.result.add_doctest(run(*command, env=target.env, cwd=self.scratch))
+        doctest = partial(run, *command, env=target.env, cwd=self.scratch)
+        self.result.add_doctest(doctest())
+        listed = set(doctest("--list-test-cases", quiet=True).splitlines())
+        for name in doctest("--list-test-cases", "--no-skip", quiet=True).splitlines():
+            if name not in listed and not name.startswith("[doctest]"):
+                self.result.skip(f"native: {name}")
 
     def check(self, python: Interpreter) -> None:
         if not self.arguments and not self.native_only:

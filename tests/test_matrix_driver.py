@@ -23,6 +23,7 @@ def add_leg(monkeypatch, tmp_path):
 
 def passing(session):
     session.result.add_doctest("[doctest] test cases:  9 |  7 passed | 0 failed | 2 skipped")
+    session.result.skip("no tape drive", 2)
 
 
 def test_a_missing_tool_fails_its_leg_with_the_command_that_installs_it(add_leg, tmp_path, capsys):
