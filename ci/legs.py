@@ -15,22 +15,18 @@ from ci.session import Session
 from ci.shell import ROOT, LegError, run, write_script
 
 MAX_WHEEL_BYTES = 10_000_000
+_INSTRUCTION_SETS = "tfenv._native.eager.instruction_sets()"
 _STAND_IN_PYTHON = tools.CPYTHONS["py313"]
 
 
 def cpython(session: Session) -> None:
     interpreters.install(Build(session.leg).wheel())
-    session.check(Interpreter())
-    session.pytest(Interpreter())
-
-
-def free_threaded(session: Session) -> None:
-    interpreters.install(Build(session.leg).wheel())
-    # An extension that does not declare itself safe turns the GIL back on, with a warning.
-    probe = "import sys, tfenv.eager; sys.exit('the GIL is on' if sys._is_gil_enabled() else 0)"
-    run(sys.executable, "-c", probe, cwd=session.scratch)
-    session.check(Interpreter())
-    session.pytest(Interpreter())
+    python = Interpreter()
+    if session.leg.endswith("t"):
+        # An extension that does not declare itself safe turns the GIL back on.
+        session.expect(python, "sys._is_gil_enabled()", False)
+    session.check(python)
+    session.pytest(python, heavy=session.leg != "py")
 
 
 def native(session: Session) -> None:
@@ -62,7 +58,7 @@ def windows(session: Session) -> None:
     tools.start_wine()
     session.native_tests(build, python)
     session.check(python)
-    session.pytest(python, heavy=False)
+    session.pytest(python)
 
 
 def arm64(session: Session) -> None:
@@ -75,16 +71,18 @@ def arm64(session: Session) -> None:
         Python_INCLUDE_DIR=tools.ARM64_PYTHON.path.parent.parent / "include/python3.12",
     )
     python = interpreters.under_qemu_arm64(build.wheel("cp312-cp312-linux_aarch64"))
+    session.expect(python, _INSTRUCTION_SETS, ["baseline", "neon"])
     session.native_tests(build, python)
     session.check(python)
-    session.pytest(session.with_c_programs(python, toolchain), heavy=False)
+    session.pytest(session.with_c_programs(python, toolchain))
 
 
 def nehalem(session: Session) -> None:
     """The ordinary wheel on a CPU without AVX, where a stray instruction is fatal."""
     python = interpreters.under_qemu_nehalem(Build(session.leg).wheel())
+    session.expect(python, _INSTRUCTION_SETS, ["baseline"])
     session.check(python)
-    session.pytest(python, heavy=False, tests="tests/eager")
+    session.pytest(python, tests="tests/eager")
 
 
 def tsan(session: Session) -> None:
@@ -107,7 +105,7 @@ def asan(session: Session) -> None:
     session.check(python)
     flags = f"-g1 -fsanitize={sanitizers} -fno-sanitize-recover=all"
     python = session.with_c_programs(python, {"CMAKE_C_FLAGS": flags, "CMAKE_CXX_FLAGS": flags})
-    session.pytest(python, heavy=False)
+    session.pytest(python)
 
 
 def _zig_build(system: str, cpu: str, os_name: str, **extra: str) -> Build:
@@ -224,8 +222,7 @@ _GCC = (tools.GXX, tools.DOCTEST)
 
 # tox itself finds the interpreters of the py* legs; see toxfile.py.
 LEGS = {
-    **dict.fromkeys(("py", "py311", "py312", "py313", "py314"), Leg(cpython)),
-    "py314t": Leg(free_threaded),
+    **dict.fromkeys(("py", *tools.CPYTHONS), Leg(cpython)),
     "native": Leg(native, (tools.DOCTEST,), has_python=False),
     "windows": Leg(windows, (*_WINE, tools.CPYTHONS["py311"], tools.DOCTEST)),
     "arm64": Leg(arm64, (*_ARM64, tools.CPYTHONS["py312"], tools.DOCTEST)),

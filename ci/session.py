@@ -1,5 +1,6 @@
 """One run of one leg: the steps that test a build, and their tally."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -50,9 +51,17 @@ class Session:
             run(*python.command, "-m", "tfenv", "check", env=python.env, cwd=self.scratch)
             self.result.passed += 1
 
-    def pytest(self, python: Interpreter, *, heavy: bool = True, tests: str = "tests") -> None:
+    def expect(self, python: Interpreter, expression: str, expected: object) -> None:
+        """Makes sure that the leg tests what it is for."""
+        code = f"import sys, tfenv.eager; print(repr({expression}))"
+        found = run(*python.command, "-c", code, env=python.env, cwd=self.scratch).strip()
+        if found != repr(expected):
+            raise LegError(f"{expression} is {found}, not {expected!r}")
+
+    def pytest(self, python: Interpreter, *, heavy: bool = False, tests: str = "tests") -> None:
         if self.native_only:
             return
+        heavy = os.environ.get("TFENV_CI_HEAVY", str(int(heavy))) != "0"
         arguments = [_from_root(argument) for argument in self.arguments]
         if arguments == list(self.arguments):
             arguments.append(_from_root(tests))
