@@ -32,15 +32,59 @@ Status InferElementwise(const ShapeCall& call, TensorSpec* output) {
   return Status();
 }
 
-// Shards the output; `compute(start, stop)` returns what a block kernel does.
-template <typename Compute>
-Status RunShards(const KernelCall& call, const ElementwisePlan& plan, int64_t size,
-                 const Compute& compute) {
+// An output this large would push its own start, and its inputs, out of the caches anyway.
+constexpr int64_t kLeastStreamedBytes = int64_t{12} << 20;
+
+// Runs the kernel for one shard, and puts its results in their place.
+class ShardWriter {
+ public:
+  ShardWriter(const OpDef& op, const ElementwisePlan& plan, const Tensor& output)
+      : op_(op),
+        plan_(plan),
+        output_(output),
+        table_(ActiveKernels()),
+        streams_(output.bytes() >= kLeastStreamedBytes && op.elementwise->cost == 1 &&
+                 table_.stream) {}
+
+  ~ShardWriter() {
+    if (streams_) table_.finish_streaming();
+  }
+
+  // Returns what the kernel does.
+  const char* Write(const void* const* inputs, int64_t start, int64_t count) const {
+    if (!streams_) return plan_.kernel(inputs, output_.address(start), count);
+    // Short pieces keep the reads and the writes going side by side.
+    alignas(16) char piece[1024];
+    const int64_t item_bytes = ItemBytes(plan_.output), most = int64_t{sizeof(piece)} / item_bytes;
+    const void* pointers[kMaxElementwiseInputs];
+    for (int64_t done = 0; done < count; done += most) {
+      const int64_t length = std::min(most, count - done);
+      for (int i = 0; i < op_.num_inputs; ++i) {
+        pointers[i] = static_cast<const char*>(inputs[i]) + done * ItemBytes(plan_.inputs[i]);
+      }
+      if (const char* message = plan_.kernel(pointers, piece, length)) return message;
+      table_.stream(output_.address(start + done), piece, static_cast<size_t>(length * item_bytes));
+    }
+    return nullptr;
+  }
+
+ private:
+  const OpDef& op_;
+  const ElementwisePlan& plan_;
+  const Tensor& output_;
+  const KernelTable& table_;
+  const bool streams_;
+};
+
+// `compute(writer, start, stop)` returns what a block kernel does.
+Status RunShards(const KernelCall& call, const ElementwisePlan& plan, const Tensor& output,
+                 FunctionRef<const char*(const ShardWriter&, int64_t, int64_t)> compute) {
   const int64_t item_bytes = ItemBytes(plan.inputs[call.inputs.size() - 1]);
-  const int64_t grain = GrainFor(size, item_bytes * call.op.elementwise->cost);
+  const int64_t grain = GrainFor(output.size(), item_bytes * call.op.elementwise->cost);
   std::atomic<const char*> failure{nullptr};
-  call.context.ParallelFor(size, grain, [&](int64_t start, int64_t stop) {
-    if (const char* message = compute(start, stop)) failure.store(message);
+  call.context.ParallelFor(output.size(), grain, [&](int64_t start, int64_t stop) {
+    const ShardWriter writer(call.op, plan, output);
+    if (const char* message = compute(writer, start, stop)) failure.store(message);
   });
   const char* message = failure.load(std::memory_order_relaxed);
   return message ? Invalid({message}) : Status();
@@ -49,10 +93,10 @@ Status RunShards(const KernelCall& call, const ElementwisePlan& plan, int64_t si
 // For inputs that the kernel can read as they lie.
 Status RunDirectly(const KernelCall& call, const ElementwisePlan& plan, const Tensors& inputs,
                    const Tensor& output) {
-  return RunShards(call, plan, output.size(), [&](int64_t start, int64_t stop) {
+  return RunShards(call, plan, output, [&](const ShardWriter& writer, int64_t start, int64_t stop) {
     const void* pointers[kMaxElementwiseInputs];
     for (size_t i = 0; i < inputs.size(); ++i) pointers[i] = inputs[i].address(start);
-    return plan.kernel(pointers, output.address(start), stop - start);
+    return writer.Write(pointers, start, stop - start);
   });
 }
 
@@ -70,7 +114,7 @@ Status RunInBlocks(const KernelCall& call, const ElementwisePlan& plan, const Te
       readers[i].Open(untransposed[i], output.shape(), plan.inputs[i]);
     }
   }
-  return RunShards(call, plan, output.size(), [&](int64_t start, int64_t stop) -> const char* {
+  return RunShards(call, plan, output, [&](const ShardWriter& writer, int64_t start, int64_t stop) {
     Block blocks[kMaxElementwiseInputs];
     const void* pointers[kMaxElementwiseInputs];
     for (size_t i = 0; i < arity; ++i) {
@@ -83,10 +127,10 @@ Status RunInBlocks(const KernelCall& call, const ElementwisePlan& plan, const Te
       for (size_t i = 0; i < arity; ++i) {
         if (!readers[i].is_uniform()) pointers[i] = readers[i].Read(start, count, &blocks[i]);
       }
-      if (const char* message = plan.kernel(pointers, output.address(start), count)) return message;
+      if (const char* message = writer.Write(pointers, start, count)) return message;
       start += count;
     }
-    return nullptr;
+    return static_cast<const char*>(nullptr);
   });
 }
 
@@ -151,11 +195,11 @@ constexpr ElementwiseRow kRows[] = {
     {"subtract", 2, {kSubtract, Typing::kSame, 1}, "Return x1 - x2. Integers wrap around."},
     {"multiply", 2, {kMultiply, Typing::kSame, 1}, "Return x1 * x2. Integers wrap around."},
     {"divide", 2, {kDivide, Typing::kTrueDivision, 1}, "Return x1 / x2; float64 for integers."},
-    {"floor_divide", 2, {kFloorDivide, Typing::kSame, 64},
+    {"floor_divide", 2, {kFloorDivide, Typing::kSame, 16},
      "Return x1 // x2. Dividing an integer by zero is an error."},
-    {"remainder", 2, {kRemainder, Typing::kSame, 64},
+    {"remainder", 2, {kRemainder, Typing::kSame, 16},
      "Return x1 % x2, with the sign of x2. Dividing an integer by zero is an error."},
-    {"pow", 2, {kPow, Typing::kSame, 8},
+    {"pow", 2, {kPow, Typing::kSame, 16},
      "Return x1 ** x2. A negative power of an integer is an error."},
     {"positive", 1, {kPositive, Typing::kSame, 1}, "Return +x."},
     {"negative", 1, {kNegative, Typing::kSame, 1}, "Return -x."},

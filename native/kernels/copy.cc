@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/table.h"
+#include "kernels/vec.h"
 
 namespace tfenv_core::kernels::TFENV_ISA {
 namespace {
@@ -63,6 +64,24 @@ const char* Cast(const void* const* inputs, void* output, int64_t count) {
   return nullptr;
 }
 
+#if defined(TFENV_ISA_AVX2)
+void Stream(void* target, const void* source, size_t bytes) {
+  constexpr size_t kVector = sizeof(__m256i);
+  char* to = static_cast<char*>(target);
+  const char* from = static_cast<const char*>(source);
+  size_t done = (0 - reinterpret_cast<uintptr_t>(to)) % kVector;
+  if (done > bytes) done = bytes;
+  if (done > 0) memcpy(to, from, done);
+  for (; done + kVector <= bytes; done += kVector) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + done),
+                        _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + done)));
+  }
+  if (done < bytes) memcpy(to + done, from + done, bytes - done);
+}
+
+void FinishStreaming() { _mm_sfence(); }
+#endif
+
 template <typename T, bool kIsBool = false>
 void AddKernels(TypedKernels* kernels) {
   kernels->copy = Copy<T>;
@@ -75,6 +94,10 @@ void AddKernels(TypedKernels* kernels) {
 }  // namespace
 
 void AddCopyKernels(KernelTable* table) {
+#if defined(TFENV_ISA_AVX2)
+  table->stream = Stream;
+  table->finish_streaming = FinishStreaming;
+#endif
   AddKernels<uint8_t, true>(Row(table, DType::kBool));
   AddKernels<uint8_t>(Row(table, DType::kUint8));
   AddKernels<int32_t>(Row(table, DType::kInt32));

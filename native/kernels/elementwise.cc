@@ -4,6 +4,7 @@
 
 #include "kernels/table.h"
 #include "kernels/vec_math.h"
+#include "kernels/wide.h"
 
 namespace tfenv_core::kernels::TFENV_ISA {
 namespace {
@@ -66,13 +67,36 @@ TFENV_INLINE Vec<T> ApplyToVec(Vec<T> x) {
   if constexpr (kOp == kCeil) return Ceil(x);
 }
 
+// False if a lane needs the care that only ApplyToVec takes.
+template <Elementwise kOp, typename T>
+TFENV_INLINE bool TryWide(const T* source, T* target) {
+  const Wide<T> x = Wide<T>::Load(source);
+  if constexpr (kOp == kExp) {
+    if (!All(IsUsualForExp(x))) return false;
+    UsualExp(x).Store(target);
+  } else if constexpr (kOp == kLog) {
+    if (!All(IsUsualForLog(x))) return false;
+    UsualLog(x).Store(target);
+  } else {
+    Tanh(x).Store(target);
+  }
+  return true;
+}
+
 template <Elementwise kOp, typename T>
 const char* Vectorized(const void* const* inputs, void* output, int64_t count) {
   constexpr int kLanes = Vec<T>::kLanes;
   const T* x = static_cast<const T*>(inputs[0]);
   T* result = static_cast<T*>(output);
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) ApplyToVec<kOp>(Vec<T>::Load(x + i)).Store(result + i);
+  while (i + kLanes <= count) {
+    int64_t stop = count;
+    if constexpr (kOp == kExp || kOp == kLog || kOp == kTanh) {
+      while (i + Wide<T>::kLanes <= count && TryWide<kOp>(x + i, result + i)) i += Wide<T>::kLanes;
+      stop = Least(i + 4 * Wide<T>::kLanes, count);
+    }
+    for (; i + kLanes <= stop; i += kLanes) ApplyToVec<kOp>(Vec<T>::Load(x + i)).Store(result + i);
+  }
   if (i == count) return nullptr;
   // The tail goes through the same code, so that it rounds the same.
   T padded[kLanes];
@@ -170,6 +194,11 @@ const char* FloorDivision(const void* const* inputs, void* output, int64_t count
   for (int64_t i = 0; i < count; ++i) {
     Division<T> division;
     if constexpr (kIsFloat<T>) {
+      using V = Vec<T>;
+      for (V result; kHasFma && i + V::kLanes < count; i += V::kLanes) {
+        if (!TryFloorDivision<kWantsQuotient>(V::Load(a + i), V::Load(b + i), &result)) break;
+        result.Store(static_cast<T*>(output) + i);
+      }
       division = DivideFloats(a[i], b[i]);
     } else {
       if (b[i] == 0) return "integer division by zero";
@@ -195,14 +224,19 @@ const char* IntegerPow(const void* const* inputs, void* output, int64_t count) {
   return nullptr;
 }
 
+template <typename T>
+T LibraryPower(T base, T exponent) {
+  if constexpr (sizeof(T) == 4) return powf(base, exponent);
+  return T(pow(double(base), double(exponent)));
+}
+
 // The commonest exponents have exact forms, which every element with that exponent takes.
 template <typename T>
 T FloatPower(T base, T exponent) {
   if (exponent == 2) return base * base;
   if (exponent == -1) return 1 / base;
   if (exponent == T(0.5) && base > 0) return T(sqrt(double(base)));
-  if constexpr (sizeof(T) == 4) return powf(base, exponent);
-  return T(pow(double(base), double(exponent)));
+  return LibraryPower(base, exponent);
 }
 
 template <typename T>
@@ -224,7 +258,12 @@ const char* FloatPow(const void* const* inputs, void* output, int64_t count) {
       if (!others) return Vectorized<kSqrt, T>(inputs, output, count);
     }
   }
-  return Binary<T, FloatPower<T>>(inputs, output, count);
+  int has_exact_form = 0;
+  for (int64_t i = 0; i < count; ++i) {
+    has_exact_form |= (exponent[i] == 2) | (exponent[i] == -1) | (exponent[i] == T(0.5));
+  }
+  return (has_exact_form ? Binary<T, FloatPower<T>> : Binary<T, LibraryPower<T>>)(inputs, output,
+                                                                                  count);
 }
 
 template <typename T>

@@ -74,6 +74,10 @@ struct TypedKernels {
 
 struct KernelTable {
   const char* instruction_set;
+  // A memcpy that bypasses the caches, and so need not first read the target. A thread must call
+  // `finish_streaming` before another reads what it wrote. Both are null if the CPU gains nothing.
+  void (*stream)(void* target, const void* source, size_t bytes);
+  void (*finish_streaming)();
   TypedKernels by_dtype[kNumDTypes];
 };
 

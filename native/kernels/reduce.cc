@@ -23,36 +23,53 @@ struct Reducer {
   }
 };
 
+// From this length on, a run is read as four quarters side by side, which keeps more of the
+// memory's bandwidth busy than one stream does.
+constexpr int64_t kLeastQuarteredLength = 8192;
+
 template <typename T>
-TFENV_INLINE Vec<T> SumFourVectors(const T* x) {
-  constexpr int kLanes = Vec<T>::kLanes;
-  return (Vec<T>::Load(x) + Vec<T>::Load(x + kLanes)) +
-         (Vec<T>::Load(x + 2 * kLanes) + Vec<T>::Load(x + 3 * kLanes));
+TFENV_INLINE Vec<T> SumFourVectors(const T* x, int64_t distance) {
+  return (Vec<T>::Load(x) + Vec<T>::Load(x + distance)) +
+         (Vec<T>::Load(x + 2 * distance) + Vec<T>::Load(x + 3 * distance));
 }
+
+template <typename T>
+struct LaneTotals {
+  TFENV_INLINE void Add(Vec<T> sum) {
+    T lanes[Vec<T>::kLanes];
+    sum.Store(lanes);
+    for (int lane = 0; lane < Vec<T>::kLanes; ++lane) totals[lane] += lanes[lane];
+  }
+
+  double totals[Vec<T>::kLanes] = {};
+};
 
 // A value goes through at most seven roundings in T before it reaches a total in double.
 template <typename T>
 double SumFloats(const T* x, int64_t count) {
   constexpr int kLanes = Vec<T>::kLanes;
-  constexpr int kGroup = 8 * kLanes;
+  constexpr int kGroup = 32 * kLanes;
   double total = 0;
   int64_t i = 0;
   if (count >= kLanes) {
-    double totals[kLanes] = {};
-    while (i + kLanes <= count) {
-      Vec<T> sum = T(0);
-      if (i + kGroup <= count) {
-        for (int step = 0; step < 4 && i + kGroup <= count; ++step, i += kGroup) {
-          sum = sum + (SumFourVectors(x + i) + SumFourVectors(x + i + 4 * kLanes));
-        }
-      } else {
-        for (; i + kLanes <= count; i += kLanes) sum = sum + Vec<T>::Load(x + i);
+    LaneTotals<T> lanes;
+    const int64_t groups = count / kGroup;
+    const bool is_quartered = count >= kLeastQuarteredLength;
+    const int64_t quarter = (is_quartered ? groups : 1) * (kGroup / 4);
+    for (int64_t group = 0; group < groups; ++group) {
+      const T* first = x + group * (is_quartered ? kGroup / 4 : kGroup);
+      Vec<T> even = T(0), odd = T(0);
+      for (int step = 0; step < 8; step += 2) {
+        even = even + SumFourVectors(first + step * kLanes, quarter);
+        odd = odd + SumFourVectors(first + (step + 1) * kLanes, quarter);
       }
-      T lanes[kLanes];
-      sum.Store(lanes);
-      for (int lane = 0; lane < kLanes; ++lane) totals[lane] += lanes[lane];
+      lanes.Add(even + odd);
     }
-    for (int lane = 0; lane < kLanes; ++lane) total += totals[lane];
+    for (i = groups * kGroup; i + 4 * kLanes <= count; i += 4 * kLanes) {
+      lanes.Add(SumFourVectors(x + i, kLanes));
+    }
+    for (; i + kLanes <= count; i += kLanes) lanes.Add(Vec<T>::Load(x + i));
+    for (double lane : lanes.totals) total += lane;
   }
   for (; i < count; ++i) total += x[i];
   return total;
@@ -70,11 +87,15 @@ T ExtremeOfFloats(const T* x, int64_t count) {
   constexpr int kLanes = V::kLanes;
   V best = V::Load(x);
   V saw_nan = T(0);
-  for (int64_t i = 0; i < count; i += 4 * kLanes) {
+  const bool is_quartered = count >= kLeastQuarteredLength;
+  const int64_t distance = is_quartered ? count / (4 * kLanes) * kLanes : kLanes;
+  const int64_t step = is_quartered ? kLanes : 4 * kLanes;
+  const int64_t last = count - 3 * distance - kLanes;
+  for (int64_t i = 0; i < last + step; i += step) {
     // The last group overlaps the one before, which changes no extreme.
-    const T* group = x + Least(i, count - 4 * kLanes);
-    V a = V::Load(group), b = V::Load(group + kLanes);
-    V c = V::Load(group + 2 * kLanes), d = V::Load(group + 3 * kLanes);
+    const T* group = x + Least(i, last);
+    V a = V::Load(group), b = V::Load(group + distance);
+    V c = V::Load(group + 2 * distance), d = V::Load(group + 3 * distance);
     saw_nan = saw_nan | (EitherIsNan(a, b) | EitherIsNan(c, d));
     best = Extreme<kOp>(best, Extreme<kOp>(Extreme<kOp>(a, b), Extreme<kOp>(c, d)));
   }
@@ -161,6 +182,10 @@ int64_t FindExtreme(const T* x, int64_t count) {
       best = value;
       index = start;
     }
+  }
+  if constexpr (kIsFloat<T>) {
+    using V = Vec<T>;
+    while (index + V::kLanes < count && !Any(V::Load(x + index) == best)) index += V::kLanes;
   }
   // The bound matters only if another thread writes to a borrowed buffer meanwhile.
   while (index + 1 < count && R::Read(x[index]) != best) ++index;

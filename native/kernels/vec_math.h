@@ -1,5 +1,5 @@
-// The elementary functions, written once over Vec. A lane's result never depends on its neighbours:
-// where a whole vector takes a short cut, the long way gives the same bits.
+// The elementary functions, written once over Vec or Wide. A lane's result never depends on its
+// neighbours: where a whole vector takes a short cut, the long way gives the same bits.
 #pragma once
 
 #include <math.h>
@@ -13,14 +13,14 @@ namespace tfenv_core::kernels::TFENV_ISA {
 template <typename T>
 inline constexpr T kRounder = Constants<T>::kFirstWithoutFraction * T(1.5);
 
-template <typename T>
-TFENV_INLINE Vec<T> SignBit(Vec<T> x) {
+template <typename V, typename T = typename V::Scalar>
+TFENV_INLINE V SignBit(const V& x) {
   return x & -T(0);
 }
 
-template <typename T, int kCount>
-TFENV_INLINE Vec<T> Polynomial(Vec<T> x, const T (&coefficients)[kCount]) {
-  Vec<T> sum = coefficients[0];
+template <typename V, typename T, int kCount>
+TFENV_INLINE V Polynomial(const V& x, const T (&coefficients)[kCount]) {
+  V sum = coefficients[0];
   for (int i = 1; i < kCount; ++i) sum = MulAdd(sum, x, coefficients[i]);
   return sum;
 }
@@ -40,74 +40,91 @@ TFENV_INLINE Vec<T> Ceil(Vec<T> x) {
 }
 
 // x * 2^n, where `rounded` is n + kRounder and the result is normal.
-template <typename T>
-TFENV_INLINE Vec<T> ScaleByPowerOfTwo(Vec<T> x, Vec<T> rounded) {
+template <typename V, typename T = typename V::Scalar>
+TFENV_INLINE V ScaleByPowerOfTwo(const V& x, const V& rounded) {
   return AddBits(x, ShiftLeft(rounded, Constants<T>::kMantissaBits));
 }
 
-// Splits x into n ln 2 + r. Returns exp(r) - 1, and n + kRounder in `rounded`.
-template <typename T>
-TFENV_INLINE Vec<T> ReducedExpm1(Vec<T> x, Vec<T>* rounded) {
+// Splits x into n ln 2 + r. Returns exp(r), and n + kRounder in `rounded`.
+template <typename V, typename T = typename V::Scalar>
+TFENV_INLINE V ReducedExp(const V& x, V* rounded) {
   using C = Constants<T>;
   *rounded = MulAdd(x, C::kLog2E, kRounder<T>);
-  Vec<T> n = *rounded - kRounder<T>;
-  Vec<T> r = MulAdd(n, -C::kLn2[1], MulAdd(n, -C::kLn2[0], x));
-  return MulAdd(Polynomial(r, C::kExp), r * r, r);
+  V n = *rounded - kRounder<T>;
+  V r = MulAdd(n, -C::kLn2[1], MulAdd(n, -C::kLn2[0], x));
+  return MulAdd(MulAdd(Polynomial(r, C::kExp), r, T(1)), r, T(1));
+}
+
+template <typename V, typename T = typename V::Scalar>
+TFENV_INLINE V IsUsualForExp(const V& x) {
+  return Abs(x) < Constants<T>::kExpNormalLimit;
+}
+
+template <typename V>
+TFENV_INLINE V UsualExp(const V& x) {
+  V rounded;
+  V fraction = ReducedExp(x, &rounded);
+  return ScaleByPowerOfTwo(fraction, rounded);
 }
 
 template <typename T>
 TFENV_INLINE Vec<T> Exp(Vec<T> x) {
   using C = Constants<T>;
+  if (All(IsUsualForExp(x))) return UsualExp(x);
+  const Vec<T> one = T(1);
   Vec<T> rounded;
-  if (All(Abs(x) < C::kExpNormalLimit)) {
-    Vec<T> fraction = ReducedExpm1(x, &rounded) + T(1);
-    return ScaleByPowerOfTwo(fraction, rounded);
-  }
-  Vec<T> fraction = ReducedExpm1(Min(C::kExpLimit, Max(-C::kExpLimit, x)), &rounded) + T(1);
+  Vec<T> fraction = ReducedExp(Min(C::kExpLimit, Max(-C::kExpLimit, x)), &rounded);
   // 2^n may not exist, so multiply by two halves of it; the second rounds, overflows or underflows.
   Vec<T> half = MulAdd(rounded - kRounder<T>, T(0.5), kRounder<T>);
   Vec<T> rest = rounded - (half - kRounder<T>);
-  return fraction * ScaleByPowerOfTwo<T>(T(1), half) * ScaleByPowerOfTwo<T>(T(1), rest);
+  return fraction * ScaleByPowerOfTwo(one, half) * ScaleByPowerOfTwo(one, rest);
 }
 
-// tanh x = t / (t + 2) with t = exp(2x) - 1, which cancels nothing for positive x.
-template <typename T>
-TFENV_INLINE Vec<T> Tanh(Vec<T> x) {
-  Vec<T> magnitude = Min(Constants<T>::kTanhLimit, Abs(x));
-  Vec<T> rounded;
-  Vec<T> reduced = ReducedExpm1(magnitude + magnitude, &rounded);
-  Vec<T> power = ScaleByPowerOfTwo<T>(T(1), rounded);
-  Vec<T> t = MulAdd(reduced, power, power - T(1));
+// tanh x = t / (t + 2) with t = exp(2x) - 1, which cancels nothing for positive x. The division
+// damps the error of t as it grows, so ln 2 needs no second part.
+template <typename V, typename T = typename V::Scalar>
+TFENV_INLINE V Tanh(const V& x) {
+  using C = Constants<T>;
+  // With the bias in it, n only needs a shift to become 2^n.
+  constexpr T kBiasedRounder = kRounder<T> + C::kExponentBias;
+  V doubled = Min(2 * C::kTanhLimit, Abs(x + x));
+  V rounded = MulAdd(doubled, C::kLog2E, kBiasedRounder);
+  V r = MulAdd(rounded - kBiasedRounder, -(C::kLn2[0] + C::kLn2[1]), doubled);
+  V power = ShiftLeft(rounded, C::kMantissaBits);
+  V t = MulAdd(MulAdd(Polynomial(r, C::kExp), r * r, r), power, power - T(1));
   return (t / (t + T(2))) | SignBit(x);
+}
+
+template <typename V, typename T = typename V::Scalar>
+TFENV_INLINE V IsUsualForLog(const V& x) {
+  return (Constants<T>::kSmallestNormal < x) & (x < static_cast<T>(INFINITY));
 }
 
 // log(x) - shift * ln 2, for positive normal x. With x = 2^n (1 + f) and s = f / (2 + f),
 // log(1 + f) = 2 atanh s = f - s (f - z P(z)), where z = s^2.
-template <typename T>
-TFENV_INLINE Vec<T> LogOfNormal(Vec<T> x, Vec<T> shift) {
+template <typename V, typename T = typename V::Scalar>
+TFENV_INLINE V UsualLog(const V& x, const V& shift = T(0)) {
   using C = Constants<T>;
   constexpr T kWhole = C::kFirstWithoutFraction;
   // The offset makes the exponent step at sqrt 2, so that f is centred on 0.
-  Vec<T> biased =
-      ShiftRight(AddBits(x, SubtractBits(Vec<T>(T(1)), C::kSqrtHalf)), C::kMantissaBits);
-  Vec<T> n = (biased | kWhole) - (shift + (kWhole + C::kExponentBias));
-  Vec<T> f = AddBits(SubtractBits(x, ShiftLeft(biased, C::kMantissaBits)), T(1)) - T(1);
-  Vec<T> s = f / (f + T(2));
-  Vec<T> z = s * s;
-  Vec<T> correction = MulAdd(s, z * Polynomial(z, C::kLog) - f, n * C::kLn2[1]);
+  V biased = ShiftRight(AddBits(x, SubtractBits(V(T(1)), C::kSqrtHalf)), C::kMantissaBits);
+  V n = (biased | kWhole) - (shift + (kWhole + C::kExponentBias));
+  V f = AddBits(SubtractBits(x, ShiftLeft(biased, C::kMantissaBits)), T(1)) - T(1);
+  V s = f / (f + T(2));
+  V z = s * s;
+  V correction = MulAdd(s, MulAdd(z, Polynomial(z, C::kLog), f ^ -T(0)), n * C::kLn2[1]);
   return MulAdd(n, C::kLn2[0], f + correction);
 }
 
 template <typename T>
 TFENV_INLINE Vec<T> Log(Vec<T> x) {
   using C = Constants<T>;
+  if (All(IsUsualForLog(x))) return UsualLog(x);
   const T infinity = static_cast<T>(INFINITY);
-  Vec<T> is_finite = x < infinity;
-  if (All((C::kSmallestNormal < x) & is_finite)) return LogOfNormal<T>(x, T(0));
   Vec<T> is_tiny = x < C::kSmallestNormal;
   Vec<T> result =
-      LogOfNormal(Select(is_tiny, x * C::kFirstWithoutFraction, x), is_tiny & T(C::kMantissaBits));
-  result = Select(x == T(0), -infinity, Select(is_finite, result, x));
+      UsualLog(Select(is_tiny, x * C::kFirstWithoutFraction, x), is_tiny & T(C::kMantissaBits));
+  result = Select(x == T(0), -infinity, Select(x < infinity, result, x));
   return Select(x < T(0), static_cast<T>(NAN), result);
 }
 
@@ -151,6 +168,27 @@ TFENV_INLINE Vec<T> SinOrCos(Vec<T> x) {
   result.Store(results);
   FixLargeAngles<kCosine>(angles, results);
   return Vec<T>::Load(results);
+}
+
+// Python's a // b or a % b, for kHasFma. False if a lane is not finite, or its quotient is so large
+// that rounding may be off by more than one.
+template <bool kWantsQuotient, typename T>
+TFENV_INLINE bool TryFloorDivision(Vec<T> a, Vec<T> b, Vec<T>* result) {
+  const Vec<T> divisor = Abs(b);
+  Vec<T> quotient = Floor(Abs(a) / divisor);
+  const Vec<T> is_usual =
+      (quotient < Constants<T>::kFirstWithoutFraction / 8) & (divisor < static_cast<T>(INFINITY));
+  if (!All(is_usual)) return false;
+  // Exact, because it is fused; negative if the division rounded up to a whole number.
+  Vec<T> remainder = MulAdd(quotient ^ -T(0), divisor, Abs(a));
+  const Vec<T> overshot = remainder < T(0);
+  quotient = quotient - (overshot & T(1));
+  remainder = remainder + (overshot & divisor);
+  const Vec<T> sign = SignBit(a ^ b);
+  const Vec<T> wraps = ((sign | T(1)) < T(0)) & (T(0) < remainder);
+  *result = kWantsQuotient ? (quotient + (wraps & T(1))) | sign
+                           : Select(wraps, divisor - remainder, remainder) | SignBit(b);
+  return true;
 }
 
 }  // namespace tfenv_core::kernels::TFENV_ISA

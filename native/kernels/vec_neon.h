@@ -17,6 +17,7 @@ struct Vec;
   template <>                                                                                      \
   struct Vec<T> {                                                                                  \
     static constexpr int kLanes = lanes;                                                           \
+    using Scalar = T;                                                                              \
     Vec() = default;                                                                               \
     Vec(float##n##x##lanes##_t value) : raw(value) {}                                              \
     Vec(T value) : raw(vdupq_n_f##n(value)) {}                                                     \

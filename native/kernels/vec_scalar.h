@@ -13,6 +13,7 @@ inline constexpr bool kHasFma = false;
 
 template <typename T>
 struct Vec {
+  using Scalar = T;
   using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
   static constexpr int kLanes = 1;
 

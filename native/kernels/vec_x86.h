@@ -30,6 +30,7 @@ struct Vec;
   template <>                                                                                      \
   struct Vec<T> {                                                                                  \
     static constexpr int kLanes = sizeof(Register) / sizeof(T);                                    \
+    using Scalar = T;                                                                              \
     Vec() = default;                                                                               \
     Vec(Register value) : raw(value) {}                                                            \
     Vec(T value) : raw(TFENV_MM(set1_##s)(value)) {}                                               \

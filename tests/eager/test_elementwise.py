@@ -227,3 +227,21 @@ def test_a_negative_power_of_an_integer_is_an_error():
 def test_a_shape_mismatch_shows_both_shapes():
     with pytest.raises(InvalidArgumentError, match=r"add: shapes \(2, 3\) and \(4,\)"):
         te.ones((2, 3)) + te.ones(4)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_floor_division_is_exact_around_whole_quotients(dtype):
+    rng = np.random.default_rng(0)
+    divisors = (rng.normal(size=4000) * 10.0 ** rng.integers(-44, 20, 4000)).astype(dtype)
+    quotients = np.round(rng.normal(size=4000) * np.geomspace(1, 1e17, 4000)).astype(dtype)
+    exact = divisors * quotients
+    for dividends in (exact, np.nextafter(exact, exact * 2), np.nextafter(exact, exact * 0), exact[::-1]):
+        check_binary("floor_divide", dividends, divisors)
+        check_binary("remainder", dividends, divisors)
+
+
+@pytest.mark.heavy
+def test_outputs_that_bypass_the_caches_are_whole():
+    x = np.arange(1601 * 2003, dtype="float32").reshape(1601, 2003)
+    assert_same(te.add(x, x), x + x)
+    assert_same(te.where(x > 9, x, x[0]), np.where(x > 9, x, x[0]))
