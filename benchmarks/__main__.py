@@ -11,6 +11,7 @@ from benchmarks.harness import Row
 SUITES = [
     "threads",
     "eager",
+    "sweep",
     "files",
     "monitoring",
 ]

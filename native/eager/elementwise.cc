@@ -4,6 +4,8 @@
 
 #include "eager/block_reader.h"
 #include "eager/builtin_ops.h"
+#include "env/metrics.h"
+#include "env/trace.h"
 #include "kernels/select.h"
 
 namespace tfenv_core {
@@ -288,7 +290,10 @@ bool TrySmallElementwise(const OpDef& op, const Tensor* const* inputs, size_t co
   }
   *output = model->AllocateSmallLike(rule.typing == Typing::kPredicate ? DType::kBool : dtype);
   const StandardFloatMode mode;
-  return kernel(pointers, output->data(), size) == nullptr;
+  const trace::Span span(trace::Category::kOp, op.name);
+  if (kernel(pointers, output->data(), size) != nullptr) return false;
+  op.runs->Count();
+  return true;
 }
 
 void AddElementwiseOps(OpRows* rows) {

@@ -132,7 +132,7 @@ Status Multiply(Context& context, kernels::MatmulKernel kernel, const Factor& le
                  large ? large.data() : small.bytes);
         }
       });
-  return lacks_memory ? Status(Code::kResourceExhausted, "out of memory") : Status();
+  return lacks_memory ? OutOfMemory({"out of memory"}) : Status();
 }
 
 Status Matmul(const KernelCall& call, Tensor* output) {

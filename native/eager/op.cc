@@ -6,6 +6,8 @@
 #include <new>
 
 #include "eager/builtin_ops.h"
+#include "env/runtime_metrics.h"
+#include "env/trace.h"
 
 namespace tfenv_core {
 namespace {
@@ -23,6 +25,7 @@ class OpTable {
 
   // Null, with `op` untouched, if the name is taken.
   const OpDef* Add(OpDef& op) {
+    op.runs = &OpsRun(op.name);
     std::lock_guard lock(mutex_);
     if (by_name_.count(op.name) > 0) return nullptr;
     op.index = rows_.size();
@@ -77,7 +80,7 @@ Status Compute(const KernelCall& call, Tensors* outputs) {
   try {
     TFENV_RETURN_IF_ERROR(call.op.kernel(call, outputs->data()));
   } catch (const std::bad_alloc&) {
-    return Status(Code::kResourceExhausted, "out of memory");
+    return OutOfMemory({"out of memory"});
   }
   for (size_t i = 0; i < outputs->size(); ++i) {
     const Tensor& output = (*outputs)[i];
@@ -147,6 +150,8 @@ Status InferOutputs(const OpDef& op, const Tensors& inputs, const Attrs& attrs,
 }
 
 Status RunKernel(const KernelCall& call, Tensors* outputs) {
+  const trace::Span span(trace::Category::kOp, call.op.name);
+  call.op.runs->Count();
   Status status = Compute(call, outputs);
   if (!status.ok()) {
     outputs->clear();

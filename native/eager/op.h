@@ -13,6 +13,7 @@
 
 namespace tfenv_core {
 
+class MetricCell;
 struct OpDef;
 struct ElementwiseRule;
 
@@ -59,8 +60,10 @@ struct OpDef {
 
   // Whether Python's attribute values must reach the kernel as the very objects they were.
   bool takes_opaque_attrs = false;
-  // The row's number, for tables kept beside this one.
+
+  // Set by the table: the row's number, for tables kept beside this one, and its count of runs.
   size_t index = 0;
+  MetricCell* runs = nullptr;
 };
 
 // kAlreadyExists if the name is taken. `registered` may be null.

@@ -176,8 +176,7 @@ Status InferIndex(const ShapeCall& call, TensorSpec* output) {
 }
 
 template <Reduction kReduction>
-Status Reduce(const KernelCall& call, Tensor* output) {
-  const TensorSpec& spec = call.specs[0];
+Status ReduceTo(const KernelCall& call, const TensorSpec& spec, Tensor* output) {
   Tensor x = call.inputs[0];
   if (x.size() == 0) {
     // Of the extremes, only `any` and `all` get here with a result to give.
@@ -192,24 +191,32 @@ Status Reduce(const KernelCall& call, Tensor* output) {
   return MakeContiguous(call.context, x.Reshaped(spec.shape), spec.dtype, output);
 }
 
+template <Reduction kReduction>
+Status Reduce(const KernelCall& call, Tensor* output) {
+  return ReduceTo<kReduction>(call, call.specs[0], output);
+}
+
 template <typename T>
-void Divide(const Tensor& sums, double count, const Tensor& means, int64_t start, int64_t stop) {
-  const T* from = sums.data<T>();
-  T* to = means.data<T>();
-  for (int64_t i = start; i < stop; ++i) to[i] = static_cast<T>(from[i] / count);
+void Divide(const Tensor& sums, double count, int64_t start, int64_t stop) {
+  T* values = sums.data<T>();
+  for (int64_t i = start; i < stop; ++i) values[i] = static_cast<T>(values[i] / count);
 }
 
 Status Mean(const KernelCall& call, Tensor* output) {
-  Tensor sums;
-  TFENV_RETURN_IF_ERROR(Reduce<kernels::kSum>(call, &sums));
-  *output = sums.is_exclusive() ? sums : Tensor();
-  if (!*output) TFENV_RETURN_IF_ERROR(Tensor::Allocate(sums.dtype(), sums.shape(), output));
-  const int64_t size = sums.size();
+  const TensorSpec& spec = call.specs[0];
+  const Tensor& x = call.inputs[0];
+  // Narrow integers add up exactly in int64, which spares a copy of them as float64.
+  const bool is_narrow = x.dtype() < DType::kInt64 && x.size() <= int64_t{UINT32_MAX};
+  TFENV_RETURN_IF_ERROR(
+      ReduceTo<kernels::kSum>(call, {is_narrow ? DType::kInt64 : spec.dtype, spec.shape}, output));
+  if (is_narrow || !output->is_exclusive())
+    TFENV_RETURN_IF_ERROR(CopyAs(call.context, *output, spec, output));
+  const int64_t size = output->size();
   if (size == 0) return Status();
-  const auto count = static_cast<double>(call.inputs[0].size() / size);
-  const auto divide = sums.dtype() == DType::kFloat32 ? Divide<float> : Divide<double>;
+  const auto count = static_cast<double>(x.size() / size);
+  const auto divide = spec.dtype == DType::kFloat32 ? Divide<float> : Divide<double>;
   call.context.ParallelFor(size, GrainFor(size, 16), [&](int64_t start, int64_t stop) {
-    divide(sums, count, *output, start, stop);
+    divide(*output, count, start, stop);
   });
   return Status();
 }

@@ -1,6 +1,7 @@
 #include "eager/spec.h"
 
 #include <algorithm>
+#include <cerrno>
 
 namespace tfenv_core {
 namespace {
@@ -99,6 +100,12 @@ Status ErrorOf(Code code, std::initializer_list<Text> pieces) {
     if (piece.number) message += std::to_string(*piece.number);
   }
   return Status(code, std::move(message));
+}
+
+Status OutOfMemory(std::initializer_list<Text> pieces) {
+  ErrorDetail detail = ErrorOf(Code::kResourceExhausted, pieces).detail();
+  detail.error_number = ENOMEM;
+  return Status(std::move(detail));
 }
 
 }  // namespace tfenv_core

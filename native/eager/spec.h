@@ -80,6 +80,8 @@ struct Text {
 };
 
 TFENV_EXPORT Status ErrorOf(Code code, std::initializer_list<Text> pieces);
+// kResourceExhausted with ENOMEM, which Python also catches as a MemoryError.
+TFENV_EXPORT Status OutOfMemory(std::initializer_list<Text> pieces);
 inline Status Invalid(std::initializer_list<Text> pieces) {
   return ErrorOf(Code::kInvalidArgument, pieces);
 }

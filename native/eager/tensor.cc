@@ -44,8 +44,7 @@ Status Tensor::Allocate(DType dtype, const Shape& shape, Tensor* tensor) {
   if (!is_small) {
     if (bytes <= SIZE_MAX / 2) body.data = AcquireBuffer(static_cast<size_t>(bytes));
     if (!body.data) {
-      return ErrorOf(Code::kResourceExhausted,
-                     {"cannot allocate ", bytes, " bytes for ", dtype, " of shape ", shape});
+      return OutOfMemory({"cannot allocate ", bytes, " bytes for ", dtype, " of shape ", shape});
     }
     body.cached_bytes = static_cast<size_t>(bytes);
   }

@@ -220,8 +220,34 @@ nb::object ToCapsule(nb::handle object, bool is_versioned, bool copies) {
                       : MakeCapsule<DlLegacy>(tensor, copies);
 }
 
+// NumPy discards any error from the buffer protocol, a Ctrl-C too, and then calls __array__, which
+// would wait all over again. So an interruption is kept for that call.
+struct Interruption {
+  PyObject* tensor;  // Only compared.
+  PyObject* exception;
+};
+thread_local Interruption last_interruption = {};
+
+nb::object TakeInterruption(nb::handle tensor) {
+  const Interruption taken = std::exchange(last_interruption, {});
+  nb::object exception = nb::steal(taken.exception);
+  return taken.tensor == tensor.ptr() ? exception : nb::none();
+}
+
+const Tensor& AwaitForExport(PyObject* self) {
+  TakeInterruption(self);
+  try {
+    return ValueOf(self);
+  } catch (const nb::python_error& error) {
+    if (!TensorOf(self).completion()->is_done() || !error.matches(PyExc_Exception)) {
+      last_interruption = {self, error.value().inc_ref().ptr()};
+    }
+    throw;
+  }
+}
+
 void FillBuffer(PyObject* self, Py_buffer* view, int flags) {
-  const Tensor& tensor = ValueOf(self);
+  const Tensor& tensor = AwaitForExport(self);
   const auto asks = [&](int request) { return (flags & request) == request; };
   if (asks(PyBUF_WRITABLE)) RaiseBufferError("a tensor is immutable");
   const size_t rank = tensor.rank();
@@ -276,6 +302,7 @@ void ReleaseTensorBuffer(PyObject*, Py_buffer* view) {
 void BindExchange(nb::module_ m) {
   m.def("borrow_buffer", BorrowBuffer, nb::arg("object").none());
   m.def("borrow_capsule", BorrowCapsule, nb::arg("capsule").none());
+  m.def("take_interruption", TakeInterruption);
   m.def("to_capsule", ToCapsule);
   m.def("copy_now", [](nb::handle tensor, nb::handle dtype) {
     return WrapTensor(CopyNow(ValueOf(tensor), ToDType(dtype)));

@@ -131,7 +131,8 @@ def test_workers_end_with_their_context():
     gc.collect()
     # The OS may list a joined thread a moment longer.
     assert any(
-        not set(workers) & {thread.native_id for thread in tfenv.list_threads()} for _ in range(1000)
+        not set(workers) & {thread.native_id for thread in tfenv.list_threads()}
+        for _ in range(1000)
     )
 
 

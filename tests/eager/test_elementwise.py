@@ -235,7 +235,12 @@ def test_floor_division_is_exact_around_whole_quotients(dtype):
     divisors = (rng.normal(size=4000) * 10.0 ** rng.integers(-44, 20, 4000)).astype(dtype)
     quotients = np.round(rng.normal(size=4000) * np.geomspace(1, 1e17, 4000)).astype(dtype)
     exact = divisors * quotients
-    for dividends in (exact, np.nextafter(exact, exact * 2), np.nextafter(exact, exact * 0), exact[::-1]):
+    for dividends in (
+        exact,
+        np.nextafter(exact, exact * 2),
+        np.nextafter(exact, exact * 0),
+        exact[::-1],
+    ):
         check_binary("floor_divide", dividends, divisors)
         check_binary("remainder", dividends, divisors)
 

@@ -244,7 +244,9 @@ def test_bad_options_are_refused():
         te.Executor().__exit__(None, None, None)
 
 
-@pytest.mark.parametrize("blocking", ["y.numpy()", "np.asarray(y)", "executor.wait()", "te.ones(1)"])
+@pytest.mark.parametrize(
+    "blocking", ["y.numpy()", "np.asarray(y)", "executor.wait()", "te.ones(1)"]
+)
 def test_ctrl_c_ends_any_wait_and_loses_nothing(blocking):
     run_python(f"""
         import signal, threading

@@ -100,8 +100,9 @@ def test_dtype_casts_before_reducing():
     assert_same(te.prod(np.full(2, 2.0**100, "float32"), dtype=te.float64), 2.0**200)
 
 
-def test_mean_leaves_its_input_alone():
+def test_mean_neither_wraps_nor_changes_its_input():
     x = te.asarray([[1.0, 2.0]])
+    assert te.mean(np.full(3, 2**63 - 1)).item() == 2.0**63
     assert te.mean(x, axis=0).tolist() == te.mean(x, axis=()).tolist()[0] == x.tolist()[0] == [1, 2]
 
 

@@ -20,7 +20,9 @@ def test_an_op_gets_tensors_and_the_very_attributes():
         assert (type(x), type(y), name, missing) == (te.Tensor, te.Tensor, marker, None)
         return np.cumsum(x + y) * scale[0]
 
-    result = te.execute(register(compute), te.arange(3), [1, 1, 1], scale=[2], name=marker, missing=None)
+    result = te.execute(
+        register(compute), te.arange(3), [1, 1, 1], scale=[2], name=marker, missing=None
+    )
     assert_same(result + 0, np.array([2, 6, 12], "int64"))
 
 

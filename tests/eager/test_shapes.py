@@ -14,7 +14,9 @@ def arrays(draw, shapes=shapes):
     """Distinct values, in any layout."""
     shape = draw(shapes)
     values = np.arange(np.prod(shape, dtype=int)).reshape(shape)
-    return scramble_layout(values.astype(draw(st.sampled_from(["uint8", "float32", "int64"]))), draw(seeds))
+    return scramble_layout(
+        values.astype(draw(st.sampled_from(["uint8", "float32", "int64"]))), draw(seeds)
+    )
 
 
 with_axes = arrays(hnp.array_shapes(min_side=0, max_dims=4, max_side=4))

@@ -20,15 +20,24 @@ def test_facts_of_a_tensor():
     assert (x.shape, x.dtype, x.ndim, x.size, len(x)) == ((2, 3), te.float32, 2, 6, 2)
     assert x.debug_info() == {
         "device": "/job:localhost/replica:0/task:0/device:CPU:0",
-        "dtype": te.float32, "shape": (2, 3), "layout": "contiguous", "strides": (3, 1), "bytes": 24,
-        "borrowed": False, "error": None, "ready": True,
+        "dtype": te.float32,
+        "shape": (2, 3),
+        "layout": "contiguous",
+        "strides": (3, 1),
+        "bytes": 24,
+        "borrowed": False,
+        "error": None,
+        "ready": True,
     }
     assert (x.T.debug_info()["layout"], x.T.debug_info()["strides"]) == ("strided", (1, 3))
     assert te.ones(1, device=x.device).device == x.device
 
 
 def test_repr_is_readable_and_short():
-    assert repr(te.asarray([[1, 2], [3, 4]])) == "Tensor([[1, 2],\n        [3, 4]], shape=(2, 2), dtype=int64)"
+    assert (
+        repr(te.asarray([[1, 2], [3, 4]]))
+        == "Tensor([[1, 2],\n        [3, 4]], shape=(2, 2), dtype=int64)"
+    )
     assert str(te.asarray(True)) == "Tensor(True, shape=(), dtype=bool)"
     assert len(repr(te.zeros((1000, 1000)))) < 400
     assert f"{te.asarray(0.126):.2f}" == "0.13"
@@ -36,7 +45,14 @@ def test_repr_is_readable_and_short():
 
 def test_one_element_converts_to_a_number():
     assert [te.ones((), dtype=dtype).item() for dtype in DTYPES] == [1] * 6
-    assert [type(te.ones(1, dtype=dtype).item()) for dtype in DTYPES] == [bool, int, int, int, float, float]
+    assert [type(te.ones(1, dtype=dtype).item()) for dtype in DTYPES] == [
+        bool,
+        int,
+        int,
+        int,
+        float,
+        float,
+    ]
     assert (int(te.asarray(-2.7)), float(te.asarray(3)), bool(te.asarray(0.0))) == (-2, 3.0, False)
     assert bytes(te.asarray(3, "uint8")) == b"\x03"
     for convert in (int, float, bool):

@@ -38,7 +38,7 @@ def _method(function: Any) -> None:
 def _view(tensor: Tensor) -> NDArray[Any]:
     from numpy import asarray
 
-    # Through memoryview, because NumPy would swallow an op's error or a Ctrl-C.
+    # Through memoryview, or a failure would send NumPy back to __array__.
     return asarray(memoryview(tensor))
 
 
@@ -66,6 +66,8 @@ def debug_info(self: Tensor) -> dict[str, Any]:
 
 @_method
 def __array__(self: Tensor, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+    if interruption := native.take_interruption(self):
+        raise interruption
     view = _view(self)
     converted = view.astype(view.dtype if dtype is None else dtype, copy=bool(copy))
     if copy is False and converted is not view:
