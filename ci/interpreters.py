@@ -95,8 +95,14 @@ def under_qemu_arm64(wheel: Path) -> Interpreter:
     _install_foreign(
         wheel, site, [*(f"--platform={p}" for p in platforms), "--python-version=3.12"]
     )
-    qemu = (tools.QEMU_ARM64.path, "-L", "/usr/aarch64-linux-gnu")
-    launcher = _launcher(home / "bin/python-qemu", *qemu, "-0", python=home / "bin/python3.12")
+    # qemu's default CPU is slow to emulate, and NumPy's SVE code gives wrong products on it.
+    qemu = (tools.QEMU_ARM64.path, "-cpu", "cortex-a72", "-L", "/usr/aarch64-linux-gnu")
+    launcher = _launcher(
+        home / "bin/python-qemu",
+        # Python's own modules need a newer libstdc++ than the cross compiler's.
+        *(*qemu, "-E", f"LD_LIBRARY_PATH={home / 'lib'}", "-0"),
+        python=home / "bin/python3.12",
+    )
     return Interpreter((launcher,), qemu, {"TFENV_TEST_EMULATOR": shlex.join(map(str, qemu))}, site)
 
 
