@@ -12,7 +12,11 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 IS_WINDOWS = sys.platform == "win32"
 
-needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="this OS has no fork")
+# qemu-user 7 aborts when a child that was forked beside threads starts one.
+needs_fork = pytest.mark.skipif(
+    not hasattr(os, "fork") or "TFENV_TEST_EMULATOR" in os.environ,
+    reason="qemu cannot fork beside threads" if hasattr(os, "fork") else "this OS has no fork",
+)
 needs_linux = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's /proc and limits")
 
 
