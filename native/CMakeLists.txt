@@ -30,6 +30,9 @@ target_compile_definitions(tfenv PRIVATE TFENV_BUILDING_LIBRARY)
 target_include_directories(tfenv PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_link_libraries(tfenv PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 
+set_property(SOURCE c_api/libraries.cc PROPERTY COMPILE_DEFINITIONS
+  TFENV_VERSION="${PROJECT_VERSION}")
+
 add_subdirectory(kernels)
 
 include(cmake/install.cmake)

@@ -71,6 +71,9 @@ copy_file = _default.copy_file
 
 # Imported on first use, to keep `import tfenv` light: name -> the module that holds or is it.
 _LAZY = {
+    "get_include": "tfenv._c_api",
+    "load_filesystem_plugin": "tfenv._c_api",
+    "load_op_library": "tfenv._c_api",
     "ThreadPool": "tfenv._pool",
     "ThreadPoolExecutor": "tfenv._pool",
     "eager": "tfenv.eager",
@@ -107,8 +110,11 @@ __all__ = [
     "errors",
     "file_exists",
     "get_children",
+    "get_include",
     "get_matching_paths",
     "list_threads",
+    "load_filesystem_plugin",
+    "load_op_library",
     "local_temp_directories",
     "monitoring",
     "monotonic_nanos",
@@ -138,6 +144,7 @@ __all__ = [
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from tfenv import eager, monitoring
+    from tfenv._c_api import get_include, load_filesystem_plugin, load_op_library
     from tfenv._pool import ThreadPool, ThreadPoolExecutor
 else:
 

@@ -2,6 +2,7 @@ from tfenv._stubs import clock as clock
 from tfenv._stubs import eager as eager
 from tfenv._stubs import files as files
 from tfenv._stubs import monitoring as monitoring
+from tfenv._stubs import plugins as plugins
 from tfenv._stubs import threads as threads
 from tfenv._stubs import tracing as tracing
 from tfenv._stubs import waiting as waiting

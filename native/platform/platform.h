@@ -7,6 +7,7 @@
 
 #include "platform/clock.h"
 #include "platform/file.h"
+#include "platform/library.h"
 #include "platform/pages.h"
 #include "platform/process.h"
 #include "platform/thread.h"

@@ -10,6 +10,7 @@ void BindErrors(nanobind::module_ m);
 void BindEager(nanobind::module_ m);
 void BindFiles(nanobind::module_ m);
 void BindMonitoring(nanobind::module_ m);
+void BindPlugins(nanobind::module_ m);
 void BindTaskQueue(nanobind::module_ m);
 void BindThreads(nanobind::module_ m);
 void BindTracing(nanobind::module_ m);
@@ -30,6 +31,7 @@ NB_MODULE(_native, m) {
   BindEager(m.def_submodule("eager"));
   BindFiles(m.def_submodule("files"));
   BindMonitoring(m.def_submodule("monitoring"));
+  BindPlugins(m.def_submodule("plugins"));
   BindTracing(m.def_submodule("tracing"));
   BindThreads(m.def_submodule("threads"));
   nanobind::module_ waiting = m.def_submodule("waiting");

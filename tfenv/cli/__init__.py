@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import tfenv
+from tfenv.cli import _build_flags
 from tfenv.cli._output import printable
 
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments)`.
@@ -30,7 +31,8 @@ class _Parser(argparse.ArgumentParser):
 def _make_parser() -> _Parser:
     parser = _Parser(prog="python -m tfenv", description=tfenv.__doc__)
     parser.add_argument("--version", action="version", version=tfenv.__version__)
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    _build_flags.add_arguments(parser)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for name, summary in _COMMANDS.items():
         module = importlib.import_module(f"tfenv.cli.{name}")
         command = commands.add_parser(name, help=summary, description=summary)
@@ -39,12 +41,24 @@ def _make_parser() -> _Parser:
     return parser
 
 
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _make_parser()
+    arguments = parser.parse_args(argv)
+    if arguments.build_flags and "run" in arguments:
+        parser.error(f"{arguments.build_flags[0]} takes no command")
+    if arguments.build_flags:
+        arguments.run = _build_flags.run
+    if "run" not in arguments:
+        parser.error("the following arguments are required: COMMAND")
+    return arguments
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks is no reason to fail.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = _make_parser().parse_args(argv)
+        arguments = _parse(argv)
         status: int = arguments.run(arguments)
         sys.stdout.flush()
         return status

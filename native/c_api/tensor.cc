@@ -1,0 +1,224 @@
+#include "c_api/tensor.h"
+
+#include <algorithm>
+#include <cstring>
+#include <iterator>
+
+#include "eager/block_reader.h"
+#include "tfenv/cleanup.h"
+
+namespace tfenv_core::c_api {
+namespace {
+
+struct TypeFacts {
+  const char* name;
+  size_t bytes;
+};
+
+// By TF_DataType.
+constexpr TypeFacts kTypes[] = {{nullptr, 0},
+                                {"float", 4},
+                                {"double", 8},
+                                {"int32", 4},
+                                {"uint8", 1},
+                                {"int16", 2},
+                                {"int8", 1},
+                                {"string", 0},
+                                {"complex64", 8},
+                                {"int64", 8},
+                                {"bool", 1},
+                                {"qint8", 1},
+                                {"quint8", 1},
+                                {"qint32", 4},
+                                {"bfloat16", 2},
+                                {"qint16", 2},
+                                {"quint16", 2},
+                                {"uint16", 2},
+                                {"complex128", 16},
+                                {"half", 2},
+                                {"resource", 0},
+                                {"variant", 0},
+                                {"uint32", 4},
+                                {"uint64", 8},
+                                {"float8_e5m2", 1},
+                                {"float8_e4m3fn", 1},
+                                {"float8_e4m3fnuz", 1},
+                                {"float8_e4m3b11fnuz", 1},
+                                {"float8_e5m2fnuz", 1},
+                                {"int4", 1},
+                                {"uint4", 1},
+                                {"int2", 1},
+                                {"uint2", 1},
+                                {"float4_e2m1fn", 1}};
+
+// By DType.
+constexpr TF_DataType kHeldTypes[kNumDTypes] = {TF_BOOL,  TF_UINT8, TF_INT32,
+                                                TF_INT64, TF_FLOAT, TF_DOUBLE};
+
+const TypeFacts& FactsOf(TF_DataType type) {
+  const auto index = static_cast<size_t>(type);
+  return kTypes[index < std::size(kTypes) ? index : 0];
+}
+
+Status ReadSpec(TF_DataType type, const int64_t* dims, int num_dims, std::optional<size_t> length,
+                TensorSpec* spec) {
+  TFENV_RETURN_IF_ERROR(FromDataType(type, &spec->dtype));
+  if (num_dims < 0 || static_cast<size_t>(num_dims) > kMaxRank) {
+    return Invalid({"num_dims must be from 0 to ", kMaxRank, ", not ", num_dims});
+  }
+  if (num_dims > 0) TFENV_REQUIRE(dims);
+  spec->shape.append(dims, dims + num_dims);
+  TFENV_RETURN_IF_ERROR(CheckShape(spec->shape));
+  const auto bytes = static_cast<uint64_t>(NumElements(spec->shape) * ItemBytes(spec->dtype));
+  if (!length || *length >= bytes) return {};
+  return Invalid(
+      {spec->dtype, " of shape ", spec->shape, " needs ", bytes, " bytes, not ", *length});
+}
+
+struct Loan {
+  void Return() const {
+    if (deallocator) Warn("deallocator", CallUser([this] { deallocator(data, length, argument); }));
+  }
+
+  void* data;
+  size_t length;
+  void (*deallocator)(void*, size_t, void*);
+  void* argument;
+};
+
+Status Borrow(TF_DataType type, const int64_t* dims, int num_dims, const Loan& loan,
+              Tensor* tensor) {
+  tfenv::Cleanup give_back([&] { loan.Return(); });
+  TensorSpec spec;
+  TFENV_RETURN_IF_ERROR(ReadSpec(type, dims, num_dims, loan.length, &spec));
+  if (reinterpret_cast<uintptr_t>(loan.data) % static_cast<size_t>(ItemBytes(spec.dtype)) != 0) {
+    TFENV_RETURN_IF_ERROR(Tensor::Allocate(spec.dtype, spec.shape, tensor));
+    std::memcpy(tensor->data(), loan.data, static_cast<size_t>(tensor->bytes()));
+    return {};
+  }
+  Loan* const owner = new Loan(loan);
+  give_back.Release();
+  const auto deallocate = [](void* held) {
+    std::unique_ptr<Loan>(static_cast<Loan*>(held))->Return();
+  };
+  return Tensor::Wrap(spec.dtype, spec.shape, nullptr, loan.data, deallocate, owner, tensor);
+}
+
+}  // namespace
+
+TF_DataType ToDataType(DType dtype) { return kHeldTypes[static_cast<int>(dtype)]; }
+
+const char* DataTypeName(TF_DataType type) { return FactsOf(type).name; }
+
+Status FromDataType(TF_DataType type, DType* dtype) {
+  const auto found = std::find(std::begin(kHeldTypes), std::end(kHeldTypes), type);
+  if (found != std::end(kHeldTypes)) {
+    *dtype = static_cast<DType>(found - std::begin(kHeldTypes));
+    return {};
+  }
+  if (!DataTypeName(type)) return Invalid({static_cast<int>(type), " is no TF_DataType"});
+  return ErrorOf(Code::kUnimplemented, {"a tensor cannot hold ", DataTypeName(type),
+                                        "; use bool, uint8, int32, int64, float or double"});
+}
+
+std::optional<TF_DataType> DataTypeNamed(std::string_view name) {
+  if (name == "float16") return TF_HALF;
+  if (name == "float32") return TF_FLOAT;
+  if (name == "float64") return TF_DOUBLE;
+  for (size_t i = 1; i < std::size(kTypes); ++i) {
+    if (name == kTypes[i].name) return static_cast<TF_DataType>(i);
+  }
+  return std::nullopt;
+}
+
+Status AllocateTensor(TF_DataType type, const int64_t* dims, int num_dims,
+                      std::optional<size_t> length, Tensor* tensor) {
+  TensorSpec spec;
+  TFENV_RETURN_IF_ERROR(ReadSpec(type, dims, num_dims, length, &spec));
+  const auto item_bytes = static_cast<size_t>(ItemBytes(spec.dtype));
+  if (!length || *length == static_cast<size_t>(NumElements(spec.shape)) * item_bytes) {
+    return Tensor::Allocate(spec.dtype, spec.shape, tensor);
+  }
+  // The caller may write to all that it asked for.
+  const auto items =
+      static_cast<int64_t>(std::min<size_t>(*length / item_bytes, PTRDIFF_MAX - 1) + 1);
+  Tensor roomy;
+  TFENV_RETURN_IF_ERROR(Tensor::Allocate(spec.dtype, {items}, &roomy));
+  *tensor = roomy.View(spec.shape, ContiguousStrides(spec.shape));
+  return {};
+}
+
+Status Expose(Context& context, const Tensor& tensor, TF_Tensor** exposed) {
+  Tensor contiguous;
+  TFENV_RETURN_IF_ERROR(MakeContiguous(context, tensor, tensor.dtype(), &contiguous));
+  *exposed = new TF_Tensor{std::move(contiguous)};
+  return {};
+}
+
+Status CheckIndex(const char* what, int64_t index, size_t count) {
+  if (index >= 0 && static_cast<uint64_t>(index) < count) return {};
+  return ErrorOf(Code::kOutOfRange, {"there is no ", what, " ", index, " among ", count});
+}
+
+}  // namespace tfenv_core::c_api
+
+using namespace tfenv_core;
+using namespace tfenv_core::c_api;
+
+size_t TF_DataTypeSize(TF_DataType type) { return FactsOf(type).bytes; }
+
+TF_Tensor* TF_NewTensor(TF_DataType type, const int64_t* dims, int num_dims, void* data,
+                        size_t length, void (*deallocator)(void*, size_t, void*), void* argument) {
+  return ProduceOrWarn<TF_Tensor*>(__func__, nullptr, [&](TF_Tensor** made) {
+    Tensor tensor;
+    TFENV_RETURN_IF_ERROR(
+        Borrow(type, dims, num_dims, {data, length, deallocator, argument}, &tensor));
+    *made = new TF_Tensor{std::move(tensor)};
+    return Status();
+  });
+}
+
+TF_Tensor* TF_AllocateTensor(TF_DataType type, const int64_t* dims, int num_dims, size_t length) {
+  return ProduceOrWarn<TF_Tensor*>(__func__, nullptr, [&](TF_Tensor** made) {
+    Tensor tensor;
+    TFENV_RETURN_IF_ERROR(AllocateTensor(type, dims, num_dims, length, &tensor));
+    *made = new TF_Tensor{std::move(tensor)};
+    return Status();
+  });
+}
+
+void TF_DeleteTensor(TF_Tensor* tensor) { delete tensor; }
+
+TF_DataType TF_TensorType(const TF_Tensor* tensor) {
+  TFENV_REQUIRE_OR_RETURN(tensor, kNoDataType);
+  return ToDataType(tensor->tensor.dtype());
+}
+
+int TF_NumDims(const TF_Tensor* tensor) {
+  TFENV_REQUIRE_OR_RETURN(tensor, -1);
+  return static_cast<int>(tensor->tensor.rank());
+}
+
+int64_t TF_Dim(const TF_Tensor* tensor, int index) {
+  return ProduceOrWarn<int64_t>(__func__, -1, [&](int64_t* size) {
+    TFENV_REQUIRE(tensor);
+    TFENV_RETURN_IF_ERROR(CheckIndex("dimension", index, tensor->tensor.rank()));
+    *size = tensor->tensor.shape()[static_cast<size_t>(index)];
+    return Status();
+  });
+}
+
+int64_t TF_TensorElementCount(const TF_Tensor* tensor) {
+  TFENV_REQUIRE_OR_RETURN(tensor, -1);
+  return tensor->tensor.size();
+}
+
+size_t TF_TensorByteSize(const TF_Tensor* tensor) {
+  TFENV_REQUIRE_OR_RETURN(tensor, 0);
+  return static_cast<size_t>(tensor->tensor.bytes());
+}
+
+void* TF_TensorData(const TF_Tensor* tensor) {
+  TFENV_REQUIRE_OR_RETURN(tensor, nullptr);
+  return tensor->tensor.data();
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "eager/context.h"
+#include "tfenv/threads.h"
+
+// A pool is an eager context, so that ops can run on any pool that C makes.
+struct tfenv_pool {
+  tfenv_core::Context* context;
+  std::shared_ptr<tfenv_core::Context> owner;  // Empty if the pool is borrowed.
+};

@@ -1,0 +1,90 @@
+// Runs ops: the built-in ones, and those defined in C or in Python.
+#ifndef TENSORFLOW_C_EAGER_C_API_H_
+#define TENSORFLOW_C_EAGER_C_API_H_
+
+#include "tensorflow/c/c_api.h"
+
+typedef struct TFE_Context TFE_Context;
+typedef struct TFE_ContextOptions TFE_ContextOptions;
+typedef struct TFE_Op TFE_Op;
+typedef struct TFE_TensorHandle TFE_TensorHandle;
+
+// ---- Contexts, which are safe from many threads
+
+// Free the result with TFE_DeleteContextOptions.
+TFENV_C_API TFE_ContextOptions* TFE_NewContextOptions(void);
+TFENV_C_API void TFE_DeleteContextOptions(TFE_ContextOptions* options);
+
+// Whether the context's own executor queues ops, up to 64 of them. By default it does not.
+TFENV_C_API void TFE_ContextOptionsSetAsync(TFE_ContextOptions* options, unsigned char enable);
+
+// Holds kernel instances and their resources, and splits large ops over the default pool.
+// Free it with TFE_DeleteContext, after its ops.
+TFENV_C_API TFE_Context* TFE_NewContext(const TFE_ContextOptions* options, TF_Status* status);
+
+// Waits for what the context's own executor has queued. Tensor handles stay valid.
+TFENV_C_API void TFE_DeleteContext(TFE_Context* context);
+
+// ---- Tensor handles: values that may still be on their way. Safe from many threads.
+
+// Shares the tensor's memory. Free the result with TFE_DeleteTensorHandle.
+TFENV_C_API TFE_TensorHandle* TFE_NewTensorHandle(const TF_Tensor* tensor, TF_Status* status);
+TFENV_C_API TFE_TensorHandle* TFE_TensorHandleCopySharingTensor(TFE_TensorHandle* handle,
+                                                                TF_Status* status);
+TFENV_C_API void TFE_DeleteTensorHandle(TFE_TensorHandle* handle);
+
+// These four wait only for a queued op that is not built in. The first gives 0 if that op failed.
+TFENV_C_API TF_DataType TFE_TensorHandleDataType(TFE_TensorHandle* handle);
+TFENV_C_API int TFE_TensorHandleNumDims(TFE_TensorHandle* handle, TF_Status* status);
+TFENV_C_API int64_t TFE_TensorHandleDim(TFE_TensorHandle* handle, int index, TF_Status* status);
+TFENV_C_API int64_t TFE_TensorHandleNumElements(TFE_TensorHandle* handle, TF_Status* status);
+
+// Static.
+TFENV_C_API const char* TFE_TensorHandleDeviceName(TFE_TensorHandle* handle, TF_Status* status);
+
+// Waits for the value, or gives its op's error. Only read the result; free it with TF_DeleteTensor.
+TFENV_C_API TF_Tensor* TFE_TensorHandleResolve(TFE_TensorHandle* handle, TF_Status* status);
+
+// ---- Ops
+
+// `name` is an op's name in tfenv.eager ("add"), TensorFlow's name for a common one ("AddV2"), or
+// one that was registered. Free the result with TFE_DeleteOp.
+TFENV_C_API TFE_Op* TFE_NewOp(TFE_Context* context, const char* name, TF_Status* status);
+TFENV_C_API void TFE_DeleteOp(TFE_Op* op);
+
+// Valid while the op keeps that name.
+TFENV_C_API const char* TFE_OpGetName(const TFE_Op* op, TF_Status* status);
+
+// Accepts "" and the names of the one device, such as "CPU:0".
+TFENV_C_API void TFE_OpSetDevice(TFE_Op* op, const char* device, TF_Status* status);
+
+// The op takes its own reference to each input.
+TFENV_C_API void TFE_OpAddInput(TFE_Op* op, TFE_TensorHandle* input, TF_Status* status);
+TFENV_C_API void TFE_OpAddInputList(TFE_Op* op, TFE_TensorHandle** inputs, int num_inputs,
+                                    TF_Status* status);
+
+// These copy the value. TFE_Execute reports a bad one.
+TFENV_C_API void TFE_OpSetAttrString(TFE_Op* op, const char* name, const void* value,
+                                     size_t length);
+TFENV_C_API void TFE_OpSetAttrInt(TFE_Op* op, const char* name, int64_t value);
+TFENV_C_API void TFE_OpSetAttrFloat(TFE_Op* op, const char* name, float value);
+TFENV_C_API void TFE_OpSetAttrBool(TFE_Op* op, const char* name, unsigned char value);
+TFENV_C_API void TFE_OpSetAttrType(TFE_Op* op, const char* name, TF_DataType value);
+TFENV_C_API void TFE_OpSetAttrStringList(TFE_Op* op, const char* name, const void* const* values,
+                                         const size_t* lengths, int num_values);
+TFENV_C_API void TFE_OpSetAttrIntList(TFE_Op* op, const char* name, const int64_t* values,
+                                      int num_values);
+TFENV_C_API void TFE_OpSetAttrFloatList(TFE_Op* op, const char* name, const float* values,
+                                        int num_values);
+TFENV_C_API void TFE_OpSetAttrBoolList(TFE_Op* op, const char* name, const unsigned char* values,
+                                       int num_values);
+TFENV_C_API void TFE_OpSetAttrTypeList(TFE_Op* op, const char* name, const TF_DataType* values,
+                                       int num_values);
+
+// Runs the op, or queues it, on this thread's executor. `num_outputs` comes in as the room in
+// `outputs` and goes out as their number, or 0 on failure. Free each with TFE_DeleteTensorHandle.
+// The op then lets go of its inputs and keeps its attributes, so it can be filled and run again.
+TFENV_C_API void TFE_Execute(TFE_Op* op, TFE_TensorHandle** outputs, int* num_outputs,
+                             TF_Status* status);
+
+#endif  // TENSORFLOW_C_EAGER_C_API_H_
