@@ -27,7 +27,7 @@ def regular_files(directory: str) -> Iterator[str]:
 def manifest_line(path: str) -> bytes:
     with open(path, "rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    name = os.fsencode(path)
+    name = os.fsencode(path.replace(os.sep, "/"))
     escaped = name.replace(b"\\", b"\\\\").replace(b"\n", b"\\n").replace(b"\r", b"\\r")
     # sha256sum marks a line whose name is escaped with a leading backslash.
     return b"\\" * (escaped != name) + digest.encode() + b"  " + escaped + b"\n"

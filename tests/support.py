@@ -1,5 +1,6 @@
 """Helpers that tests of every part share."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 IS_WINDOWS = sys.platform == "win32"
+IS_WINE = IS_WINDOWS and hasattr(ctypes.CDLL("ntdll"), "wine_get_version")
 
 # qemu-user 7 aborts when a child that was forked beside threads starts one.
 needs_fork = pytest.mark.skipif(

@@ -16,7 +16,7 @@ from files.helpers import (
     needs_windows,
     run_unprivileged,
 )
-from support import IS_WINDOWS, needs_linux, run_python
+from support import IS_WINDOWS, IS_WINE, needs_linux, run_python
 
 import tfenv
 from tfenv import errors
@@ -118,7 +118,7 @@ def test_atomic_write_does_not_replace_a_pipe(tmp_path):
     assert (reader.join(), (tmp_path / "pipe").is_fifo()) == (b"new", True)
 
 
-@pytest.mark.skipif(IS_WINDOWS, reason="Wine cannot replace a file that is open")
+@pytest.mark.skipif(IS_WINE, reason="Wine cannot replace a file that is open")
 def test_readers_see_the_old_content_or_the_new(tmp_path):
     versions = [bytes([n]) * 100_000 for n in range(30)]
     replace(tmp_path / "f", versions[0])

@@ -242,8 +242,11 @@ Status AbsolutePath(const std::string& path, std::string* absolute) {
   std::wstring wide;
   TFENV_RETURN_IF_ERROR(ToWidePath(path, &wide));
   if (wide.find(L'~') != std::wstring::npos) {
+    // Only a path that needs the \\?\ prefix keeps it, because Wine does not expand those.
+    const std::wstring plain =
+        wide.size() < MAX_PATH ? ToWide(FromExtendedPath(FromWide(wide))) : wide;
     std::wstring long_form = GetText(
-        [&](wchar_t* buffer, DWORD size) { return GetLongPathNameW(wide.c_str(), buffer, size); });
+        [&](wchar_t* buffer, DWORD size) { return GetLongPathNameW(plain.c_str(), buffer, size); });
     if (!long_form.empty()) wide.swap(long_form);
   }
   *absolute = FromExtendedPath(FromWide(wide));
