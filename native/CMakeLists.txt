@@ -34,6 +34,7 @@ set_property(SOURCE c_api/libraries.cc PROPERTY COMPILE_DEFINITIONS
   TFENV_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(kernels)
+include(cmake/unity.cmake)
 
 include(cmake/install.cmake)
 

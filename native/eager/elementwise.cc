@@ -13,6 +13,9 @@ namespace {
 
 using namespace kernels;
 
+// In additions: too little to share with another thread.
+constexpr int64_t kMaxShortCutCost = 16384;
+
 DType ComputeDType(Typing typing, DType promoted) {
   if (typing == Typing::kFloating) return Promote(promoted, DType::kFloat32);
   if (typing == Typing::kTrueDivision && !IsFloat(promoted)) return DType::kFloat64;
@@ -276,8 +279,8 @@ bool TrySmallElementwise(const OpDef& op, const Tensor* const* inputs, size_t co
   const DType dtype = model->dtype();
   const int64_t size = model->size();
   const BlockKernel kernel = KernelsFor(dtype).elementwise[rule.kernel];
-  if (size == 0 || size > kBlockElements || !kernel || rule.typing == Typing::kSelection ||
-      ComputeDType(rule.typing, dtype) != dtype) {
+  if (size == 0 || size > kMaxShortCutCost / rule.cost || !kernel ||
+      rule.typing == Typing::kSelection || ComputeDType(rule.typing, dtype) != dtype) {
     return false;
   }
   Block repeated[kMaxElementwiseInputs];
@@ -285,6 +288,7 @@ bool TrySmallElementwise(const OpDef& op, const Tensor* const* inputs, size_t co
   for (size_t i = 0; i < count; ++i) {
     pointers[i] = inputs[i]->data();
     if (inputs[i]->size() == size) continue;
+    if (size > kBlockElements) return false;
     KernelsFor(dtype).copy({pointers[i], 1, size, 0, 0}, repeated[i].bytes, 0);
     pointers[i] = repeated[i].bytes;
   }

@@ -52,7 +52,17 @@ template <typename From, typename To, bool kIsTruth>
 const char* Cast(const void* const* inputs, void* output, int64_t count) {
   const From* x = static_cast<const From*>(inputs[0]);
   To* result = static_cast<To*>(output);
-  for (int64_t i = 0; i < count; ++i) {
+  int64_t i = 0;
+#if defined(TFENV_VEC_HAS_STORE_BOOLS)
+  if constexpr (kIsTruth && kIsFloat<From>) {
+    const Vec<From> zero = From(0);
+    const auto mask_at = [&](int lane) {
+      return (Vec<From>::Load(x + i + lane) == zero) ^ (zero == zero);
+    };
+    for (; i + 32 <= count; i += 32) StoreBools<From>(mask_at, result + i);
+  }
+#endif
+  for (; i < count; ++i) {
     if constexpr (kIsTruth) {
       result[i] = static_cast<To>(x[i] != 0);
     } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {

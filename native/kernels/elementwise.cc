@@ -124,7 +124,6 @@ struct Scalar {
   static T Or(T a, T b) { return a | b; }
   static T Xor(T a, T b) { return a ^ b; }
   static T Invert(T a) { return static_cast<T>(~a); }
-  static Bool IsNan(T a) { return a != a; }
   static Bool IsInf(T a) { return Magnitude(a) == static_cast<T>(INFINITY); }
   static Bool IsFinite(T a) { return Magnitude(a) < static_cast<T>(INFINITY); }
 
@@ -144,6 +143,25 @@ struct Scalar {
     return a > 0 ? T(1) : T(0) > a ? T(-1) : otherwise;
   }
 };
+
+template <Elementwise kOp, typename T>
+const char* FloatPredicate(const void* const* inputs, void* output, int64_t count) {
+  const T* a = static_cast<const T*>(inputs[0]);
+  const T* b = static_cast<const T*>(inputs[kOp == kIsNan ? 0 : 1]);
+  Bool* result = static_cast<Bool*>(output);
+  int64_t i = 0;
+#if defined(TFENV_VEC_HAS_STORE_BOOLS)
+  const auto mask_at = [&](int lane) {
+    const Vec<T> x = Vec<T>::Load(a + i + lane), y = Vec<T>::Load(b + i + lane);
+    return kOp == kIsNan ? EitherIsNan(x, x) : kOp == kLess ? x < y : x == y;
+  };
+  for (; i + 32 <= count; i += 32) StoreBools<T>(mask_at, result + i);
+#endif
+  for (; i < count; ++i) {
+    result[i] = kOp == kIsNan ? a[i] != a[i] : kOp == kLess ? a[i] < b[i] : a[i] == b[i];
+  }
+  return nullptr;
+}
 
 // A foreign buffer may hold any non-zero byte for true.
 Bool BoolAnd(Bool a, Bool b) { return (a != 0) & (b != 0); }
@@ -274,11 +292,17 @@ void AddOrderingKernels(BlockKernel* kernels) {
   kernels[kMinimum] = Binary<T, Smaller<T>>;
   kernels[kClip] = Ternary<T, T, S::Clip>;
   kernels[kWhere] = Ternary<Bool, T, S::Where>;
-  kernels[kEqual] = Binary<T, S::Equal>;
+  if constexpr (kIsFloat<T>) {
+    kernels[kEqual] = FloatPredicate<kEqual, T>;
+    kernels[kLess] = FloatPredicate<kLess, T>;
+    kernels[kGreater] = Swapped<FloatPredicate<kLess, T>>;
+  } else {
+    kernels[kEqual] = Binary<T, S::Equal>;
+    kernels[kLess] = Binary<T, S::Less>;
+    kernels[kGreater] = Swapped<Binary<T, S::Less>>;
+  }
   kernels[kNotEqual] = Binary<T, S::NotEqual>;
-  kernels[kLess] = Binary<T, S::Less>;
   kernels[kLessEqual] = Binary<T, S::LessEqual>;
-  kernels[kGreater] = Swapped<Binary<T, S::Less>>;
   kernels[kGreaterEqual] = Swapped<Binary<T, S::LessEqual>>;
   kernels[kIsNan] = kernels[kIsInf] = Constant<0>;
   kernels[kIsFinite] = Constant<1>;
@@ -308,7 +332,7 @@ void AddNumberKernels(BlockKernel* kernels) {
     kernels[kCos] = Vectorized<kCos, T>;
     kernels[kFloor] = Vectorized<kFloor, T>;
     kernels[kCeil] = Vectorized<kCeil, T>;
-    kernels[kIsNan] = Unary<T, S::IsNan>;
+    kernels[kIsNan] = FloatPredicate<kIsNan, T>;
     kernels[kIsInf] = Unary<T, S::IsInf>;
     kernels[kIsFinite] = Unary<T, S::IsFinite>;
   } else {

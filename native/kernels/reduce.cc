@@ -33,6 +33,17 @@ TFENV_INLINE Vec<T> SumFourVectors(const T* x, int64_t distance) {
          (Vec<T>::Load(x + 2 * distance) + Vec<T>::Load(x + 3 * distance));
 }
 
+// Eight neighbouring vectors from each of four quarters.
+template <typename T>
+TFENV_INLINE Vec<T> SumGroup(const T* x, int64_t quarter) {
+  Vec<T> even = T(0), odd = T(0);
+  for (int step = 0; step < 8; step += 2) {
+    even = even + SumFourVectors(x + step * Vec<T>::kLanes, quarter);
+    odd = odd + SumFourVectors(x + (step + 1) * Vec<T>::kLanes, quarter);
+  }
+  return even + odd;
+}
+
 template <typename T>
 struct LaneTotals {
   TFENV_INLINE void Add(Vec<T> sum) {
@@ -49,6 +60,8 @@ template <typename T>
 double SumFloats(const T* x, int64_t count) {
   constexpr int kLanes = Vec<T>::kLanes;
   constexpr int kGroup = 32 * kLanes;
+  // Subtotals keep every chain of additions short, which matters if T is double too.
+  constexpr int kGroupsPerBatch = 32;
   double total = 0;
   int64_t i = 0;
   if (count >= kLanes) {
@@ -56,14 +69,12 @@ double SumFloats(const T* x, int64_t count) {
     const int64_t groups = count / kGroup;
     const bool is_quartered = count >= kLeastQuarteredLength;
     const int64_t quarter = (is_quartered ? groups : 1) * (kGroup / 4);
-    for (int64_t group = 0; group < groups; ++group) {
-      const T* first = x + group * (is_quartered ? kGroup / 4 : kGroup);
-      Vec<T> even = T(0), odd = T(0);
-      for (int step = 0; step < 8; step += 2) {
-        even = even + SumFourVectors(first + step * kLanes, quarter);
-        odd = odd + SumFourVectors(first + (step + 1) * kLanes, quarter);
+    for (int64_t batch = 0; batch < groups; batch += kGroupsPerBatch) {
+      LaneTotals<T> subtotals;
+      for (int64_t group = batch; group < Least(batch + kGroupsPerBatch, groups); ++group) {
+        subtotals.Add(SumGroup(x + group * (is_quartered ? kGroup / 4 : kGroup), quarter));
       }
-      lanes.Add(even + odd);
+      for (int lane = 0; lane < kLanes; ++lane) lanes.totals[lane] += subtotals.totals[lane];
     }
     for (i = groups * kGroup; i + 4 * kLanes <= count; i += 4 * kLanes) {
       lanes.Add(SumFourVectors(x + i, kLanes));
@@ -167,7 +178,7 @@ void ReduceColumns(const Matrix& source, void* output) {
 template <Reduction kOp, typename T, bool kIsBool>
 int64_t FindExtreme(const T* x, int64_t count) {
   using R = Reducer<kOp, T, kIsBool>;
-  constexpr int64_t kBlock = 512;
+  constexpr int64_t kBlock = kIsFloat<T> ? 2048 : 512;
   T best = R::Read(x[0]);
   int64_t index = 0;
   for (int64_t start = 0; start < count; start += kBlock) {

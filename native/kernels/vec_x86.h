@@ -82,6 +82,31 @@ TFENV_DEFINE_VEC(double, __m256d, pd, 64);
 #define TFENV_VEC_HAS_FLOOR
 inline Vec<float> Floor(Vec<float> a) { return _mm256_floor_ps(a.raw); }
 inline Vec<double> Floor(Vec<double> a) { return _mm256_floor_pd(a.raw); }
+
+// Stores 32 bools; `mask_at(i)` gives the mask for the lanes from i on. Compilers pack them slowly.
+#define TFENV_VEC_HAS_STORE_BOOLS
+template <typename T, typename MaskAt>
+TFENV_INLINE void StoreBools(const MaskAt& mask_at, unsigned char* target) {
+  __m256i eights[4];
+  for (int i = 0; i < 4; ++i) {
+    if constexpr (sizeof(T) == 4) {
+      eights[i] = _mm256_castps_si256(mask_at(8 * i).raw);
+    } else {
+      eights[i] = _mm256_packs_epi32(_mm256_castpd_si256(mask_at(8 * i).raw),
+                                     _mm256_castpd_si256(mask_at(8 * i + 4).raw));
+    }
+  }
+  __m256i bytes = _mm256_packs_epi16(_mm256_packs_epi32(eights[0], eights[1]),
+                                     _mm256_packs_epi32(eights[2], eights[3]));
+  // Packing works within each half of a register, which leaves the results out of order.
+  bytes = _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+  if constexpr (sizeof(T) == 8) {
+    constexpr int kMiddlePairsSwapped = 0xD8;
+    bytes = _mm256_shufflehi_epi16(_mm256_shufflelo_epi16(bytes, kMiddlePairsSwapped),
+                                   kMiddlePairsSwapped);
+  }
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(target), _mm256_abs_epi8(bytes));
+}
 #else
 inline constexpr bool kHasFma = false;
 TFENV_DEFINE_VEC(float, __m128, ps, 32);

@@ -32,7 +32,10 @@ struct Converter {
     const bool is_sized = !PyLong_Check(value.ptr()) && PyObject_Length(value.ptr()) >= 0;
     PyErr_Clear();
     if (!is_sized) return Integer(value, kWanted);
-    if (PyAnySet_Check(value.ptr()) || PyDict_Check(value.ptr())) Refuse(value, kWanted);
+    PyObject* sized = value.ptr();
+    if (PyAnySet_Check(sized) || PyDict_Check(sized) || PyUnicode_Check(sized) ||
+        PyBytes_Check(sized))
+      Refuse(value, kWanted);
     AttrValue::List items;
     for (nb::handle item : value) {
       items.push_back(Integer(item, kWanted));

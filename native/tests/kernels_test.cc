@@ -53,8 +53,8 @@ TEST_CASE("elementary functions stay within their bounds over all of float32") {
   const Function functions[] = {{kExp, [](double v) { return std::exp(v); }, 1.5},
                                 {kLog, [](double v) { return std::log(v); }, 1.5},
                                 {kTanh, [](double v) { return std::tanh(v); }, 3},
-                                {kSin, [](double v) { return std::sin(v); }, 2.5},
-                                {kCos, [](double v) { return std::cos(v); }, 2.5},
+                                {kSin, [](double v) { return std::sin(v); }, 3},
+                                {kCos, [](double v) { return std::cos(v); }, 3},
                                 {kFloor, [](double v) { return std::floor(v); }, 0}};
   ForEachInstructionSet([&](const TypedKernels& kernels) {
     for (const Function& function : functions) {

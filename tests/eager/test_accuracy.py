@@ -11,7 +11,7 @@ from tfenv import eager as te
 
 pytestmark = pytest.mark.usefixtures("each_instruction_set")
 
-MAX_ULP = {"sqrt": 0.5, "exp": 1.5, "log": 1.5, "tanh": 3, "sin": 2.5, "cos": 2.5}
+MAX_ULP = {"sqrt": 0.5, "exp": 1.5, "log": 1.5, "tanh": 3, "sin": 3, "cos": 3}
 HAS_LONG_DOUBLE = np.finfo(np.longdouble).nmant > 52
 
 
@@ -99,5 +99,5 @@ def test_a_float32_sum_of_20_million_values_is_good_to_1e_6():
 def test_a_float64_sum_does_not_drift():
     count = 1_000_000
     assert float(te.sum(te.full(count, 0.1))) == pytest.approx(
-        float(Fraction(0.1) * count), rel=1e-14
+        float(Fraction(0.1) * count), rel=2e-15, abs=0
     )

@@ -128,6 +128,14 @@ def test_exact_float_ops_match_numpy_on_any_value(x):
         check_binary(name, x, x[::-1])
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_long_runs_of_edge_values_match_numpy(dtype):
+    a, b = np.random.default_rng(0).choice(edge_values(dtype), (2, 1500))
+    for name in BINARY:
+        check_binary(name, a, b)
+    assert_same(te.isnan(a), np.isnan(a))
+
+
 @pytest.mark.parametrize("exponent", [2, -1, 0.5, 3, 0])
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_a_power_is_the_same_beside_any_other_exponent(exponent, dtype):

@@ -117,6 +117,6 @@ def test_bad_axes_are_named():
         te.sum(x, axis=2**64)
     with pytest.raises(InvalidArgumentError, match="argmax: axis must be an integer"):
         te.argmax(x, axis=(0, 1))
-    for options in ({"axis": 1.0}, {"axis": "a"}, {"axis": True}, {"keepdims": "yes"}):
+    for options in ({"axis": 1.0}, {"axis": ""}, {"axis": True}, {"keepdims": "yes"}):
         with pytest.raises(TypeError, match=f"sum: {next(iter(options))} must be"):
             te.sum(x, **options)
