@@ -37,19 +37,25 @@ Status InferElementwise(const ShapeCall& call, TensorSpec* output) {
   return Status();
 }
 
-// An output this large would push its own start, and its inputs, out of the caches anyway.
-constexpr int64_t kLeastStreamedBytes = int64_t{12} << 20;
+// For an op that is bound by memory and overflows the last cache anyway. Where all its data fits
+// there, ordinary stores are nearly twice as fast.
+bool ShouldStream(const KernelCall& call, const Tensor& output) {
+  constexpr int64_t kLeastBytes = int64_t{40} << 20;
+  int64_t bytes = output.bytes();
+  for (const Tensor& input : call.inputs) bytes += std::min(input.bytes(), kLeastBytes);
+  // A narrow output is too small a share of the traffic to matter.
+  return bytes >= kLeastBytes && ItemBytes(output.dtype()) > 1 && call.op.elementwise->cost == 1;
+}
 
 // Runs the kernel for one shard, and puts its results in their place.
 class ShardWriter {
  public:
-  ShardWriter(const OpDef& op, const ElementwisePlan& plan, const Tensor& output)
-      : op_(op),
+  ShardWriter(const KernelCall& call, const ElementwisePlan& plan, const Tensor& output)
+      : op_(call.op),
         plan_(plan),
         output_(output),
         table_(ActiveKernels()),
-        streams_(output.bytes() >= kLeastStreamedBytes && op.elementwise->cost == 1 &&
-                 table_.stream) {}
+        streams_(table_.stream && ShouldStream(call, output)) {}
 
   ~ShardWriter() {
     if (streams_) table_.finish_streaming();
@@ -66,6 +72,8 @@ class ShardWriter {
       const int64_t length = std::min(most, count - done);
       for (int i = 0; i < op_.num_inputs; ++i) {
         pointers[i] = static_cast<const char*>(inputs[i]) + done * ItemBytes(plan_.inputs[i]);
+        table_.prefetch_ahead(pointers[i],
+                              static_cast<size_t>(length * ItemBytes(plan_.inputs[i])));
       }
       if (const char* message = plan_.kernel(pointers, piece, length)) return message;
       table_.stream(output_.address(start + done), piece, static_cast<size_t>(length * item_bytes));
@@ -88,7 +96,7 @@ Status RunShards(const KernelCall& call, const ElementwisePlan& plan, const Tens
   const int64_t grain = GrainFor(output.size(), item_bytes * call.op.elementwise->cost);
   std::atomic<const char*> failure{nullptr};
   call.context.ParallelFor(output.size(), grain, [&](int64_t start, int64_t stop) {
-    const ShardWriter writer(call.op, plan, output);
+    const ShardWriter writer(call, plan, output);
     if (const char* message = compute(writer, start, stop)) failure.store(message);
   });
   const char* message = failure.load(std::memory_order_relaxed);

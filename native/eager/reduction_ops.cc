@@ -30,12 +30,18 @@ int64_t WorkBytes(Reduction reduction, const Tensor& x, int64_t elements) {
   return reduction == kernels::kProd ? elements * 32 : elements * ItemBytes(x.dtype()) / 2;
 }
 
+// Half the usual shard, which halves the time that threads stand idle at the end.
+int64_t FineGrainFor(int64_t count, int64_t item_bytes) {
+  const int64_t grain = GrainFor(count, item_bytes);
+  return grain < count ? DivideRoundingUp(grain, 2) : grain;
+}
+
 void ReduceShortRows(Context& context, kernels::ReduceKernel kernel, const Tensor& x,
                      int64_t length, int64_t row_work, const Tensor& result) {
   constexpr int64_t kWorkPerRow = 64;
   const int64_t rows = result.size();
   context.ParallelFor(
-      rows, GrainFor(rows, row_work + kWorkPerRow), [&](int64_t start, int64_t stop) {
+      rows, FineGrainFor(rows, row_work + kWorkPerRow), [&](int64_t start, int64_t stop) {
         kernel({x.address(start * length), stop - start, length, length, 1}, result.address(start));
       });
 }
@@ -54,7 +60,7 @@ void ReduceChunks(Context& context, Reduction reduction, const Tensor& x, Extent
   const int64_t strips = DivideRoundingUp(inner, width);
   const int64_t tasks = extents.outer * chunks * strips;
   const int64_t grain =
-      GrainFor(tasks, WorkBytes(reduction, x, std::min(length, chunk_length) * width));
+      FineGrainFor(tasks, WorkBytes(reduction, x, std::min(length, chunk_length) * width));
   context.ParallelFor(tasks, grain, [&](int64_t start, int64_t stop) {
     for (int64_t task = start; task < stop; ++task) {
       const int64_t chunk = task / strips, column = task % strips * width;

@@ -104,6 +104,7 @@ void AddKernels(TypedKernels* kernels) {
 }  // namespace
 
 void AddCopyKernels(KernelTable* table) {
+  table->prefetch_ahead = PrefetchAhead;
 #if defined(TFENV_ISA_AVX2)
   table->stream = Stream;
   table->finish_streaming = FinishStreaming;

@@ -70,6 +70,9 @@ TFENV_INLINE Vec<T> ApplyToVec(Vec<T> x) {
 // False if a lane needs the care that only ApplyToVec takes.
 template <Elementwise kOp, typename T>
 TFENV_INLINE bool TryWide(const T* source, T* target) {
+  // The arithmetic fills the CPU's window, so that it would not ask for memory early by itself.
+  PrefetchAhead(source, sizeof(Wide<T>));
+  PrefetchAhead(target, sizeof(Wide<T>));
   const Wide<T> x = Wide<T>::Load(source);
   if constexpr (kOp == kExp) {
     if (!All(IsUsualForExp(x))) return false;

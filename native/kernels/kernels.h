@@ -78,6 +78,8 @@ struct KernelTable {
   // `finish_streaming` before another reads what it wrote. Both are null if the CPU gains nothing.
   void (*stream)(void* target, const void* source, size_t bytes);
   void (*finish_streaming)();
+  // Starts to fetch what a forward scan will need soon after these bytes.
+  void (*prefetch_ahead)(const void* place, size_t bytes);
   TypedKernels by_dtype[kNumDTypes];
 };
 

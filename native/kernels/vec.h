@@ -4,6 +4,9 @@
 // second argument if that is NaN. AddBits and the shifts treat each lane as an unsigned integer.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+
 #if defined(_MSC_VER)
 #define TFENV_INLINE __forceinline
 #else
@@ -17,3 +20,19 @@
 #else
 #include "kernels/vec_scalar.h"
 #endif
+
+namespace tfenv_core::kernels::TFENV_ISA {
+
+// Starts to fetch as many bytes as given, a little way past `place`. They need not exist.
+TFENV_INLINE void PrefetchAhead([[maybe_unused]] const void* place, size_t bytes) {
+  constexpr size_t kCacheLine = 64, kLead = 2048;
+  for (size_t offset = kLead; offset < kLead + bytes; offset += kCacheLine) {
+#if defined(__GNUC__)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(place) + offset));
+#elif defined(_M_X64)
+    _mm_prefetch(static_cast<const char*>(place) + offset, _MM_HINT_T0);
+#endif
+  }
+}
+
+}  // namespace tfenv_core::kernels::TFENV_ISA

@@ -255,6 +255,6 @@ def test_floor_division_is_exact_around_whole_quotients(dtype):
 
 @pytest.mark.heavy
 def test_outputs_that_bypass_the_caches_are_whole():
-    x = np.arange(1601 * 2003, dtype="float32").reshape(1601, 2003)
+    x = np.arange(2601 * 2003, dtype="float32").reshape(2601, 2003)
     assert_same(te.add(x, x), x + x)
     assert_same(te.where(x > 9, x, x[0]), np.where(x > 9, x, x[0]))
