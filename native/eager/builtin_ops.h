@@ -13,6 +13,7 @@ using OpRows = std::vector<OpDef>;
 
 void AddCreationOps(OpRows* rows);
 void AddElementwiseOps(OpRows* rows);
+void AddGradientOps(OpRows* rows);
 void AddIndexingOps(OpRows* rows);
 void AddMatmulOp(OpRows* rows);
 void AddReductionOps(OpRows* rows);

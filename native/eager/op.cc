@@ -17,7 +17,7 @@ class OpTable {
   OpTable() {
     OpRows rows;
     for (auto add : {AddCreationOps, AddElementwiseOps, AddReductionOps, AddShapeOps,
-                     AddIndexingOps, AddMatmulOp}) {
+                     AddIndexingOps, AddMatmulOp, AddGradientOps}) {
       add(&rows);
     }
     for (OpDef& row : rows) Add(row);

@@ -1,5 +1,6 @@
 #include "python/eager_dispatch.h"
 
+#include <algorithm>
 #include <optional>
 
 #include "eager/elementwise.h"
@@ -7,6 +8,8 @@
 #include "python/eager_tensor.h"
 #include "python/errors.h"
 #include "python/gil.h"
+#include "python/grad_state.h"
+#include "python/grad_tape.h"
 
 namespace tfenv_python {
 namespace {
@@ -52,14 +55,19 @@ Tensor NumberToTensor(const OpDef& op, PyObject* number, std::optional<DType> pe
 }
 
 // An op that is queued or recorded reads its inputs later, so it must not share an array's memory.
-Operands ToOperands(const OpDef& op, PyObject* const* inputs, size_t count, bool must_copy) {
+Operands ToOperands(const Scope& scope, const OpDef& op, PyObject* const* inputs, size_t count,
+                    bool must_copy) {
   const bool has_weak_numbers = op.elementwise && op.elementwise->typing != Typing::kLogical;
   const size_t first_peer = has_weak_numbers && op.elementwise->typing == Typing::kSelection;
   Operands operands;
   bool has_numbers = false;
   for (size_t i = 0; i < count; ++i) {
     has_numbers |= IsPythonNumber(inputs[i]);
-    if (IsPythonNumber(inputs[i]) || IsOperand(inputs[i])) {
+    if (IsTensor(inputs[i]) || IsPythonNumber(inputs[i])) {
+      operands.push_back(nb::borrow(inputs[i]));
+    } else if (IsVariable(inputs[i])) {
+      operands.push_back(ReadVariable(scope, inputs[i]));
+    } else if (IsOperand(inputs[i])) {
       operands.push_back(nb::borrow(inputs[i]));
     } else {
       operands.push_back(CallPython(nb::module_::import_("tfenv.eager._convert").attr("to_operand"),
@@ -103,37 +111,75 @@ bool TryShortCut(const CurrentScope& scope, const OpDef& op, PyObject* const* in
   return scope.context() && TrySmallElementwise(op, tensors, count, output);
 }
 
-// `foreign` is the first operand that is no Tensor, if there is one.
-nb::object Intercept(const CurrentScope& scope, const OpDef& op, const Operands& operands,
-                     nb::handle foreign, const Attrs& attrs) {
-  nb::list inputs;
-  for (const nb::object& operand : operands) inputs.append(operand);
-  const nb::tuple arguments = nb::make_tuple(DecodeText(op.name), nb::tuple(inputs), ToDict(attrs));
-  if (!scope->observer.is_valid()) return CallPython(foreign.attr("_dispatch"), arguments);
-  Scope unobserved = *scope;
+nb::tuple ToTuple(const Operands& operands) {
+  nb::list items;
+  for (const nb::object& operand : operands) items.append(operand);
+  return nb::tuple(items);
+}
+
+nb::object Trace(const Scope& scope, const OpDef& op, const Operands& operands,
+                 const Attrs& attrs) {
+  Scope unobserved = scope;
   unobserved.observer.reset();
-  return CallInScope(std::move(unobserved), scope->observer, arguments);
+  unobserved.tapes.clear();
+  return CallInScope(std::move(unobserved), scope.observer,
+                     nb::make_tuple(DecodeText(op.name), ToTuple(operands), ToDict(attrs)));
+}
+
+nb::object RunOperands(const CurrentScope& scope, const OpDef& op, const Operands& operands,
+                       const Attrs& attrs) {
+  Tensors tensors, outputs(1);
+  PyObject* objects[kMaxElementwiseInputs] = {};
+  for (size_t i = 0; i < operands.size() && i < kMaxElementwiseInputs; ++i) {
+    objects[i] = operands[i].ptr();
+  }
+  if (!TryShortCut(scope, op, objects, operands.size(), attrs, &outputs[0])) {
+    for (const nb::object& operand : operands) tensors.push_back(TensorOf(operand));
+    RunInScope(scope, op, tensors, attrs, &outputs);
+  }
+  nb::object result = WrapOutputs(outputs);
+  if (IsTensor(result)) {
+    SetCpu(result, scope->cpu);
+  } else {
+    for (nb::handle output : result) SetCpu(output, scope->cpu);
+  }
+  return result;
+}
+
+// For an op that is observed, or has an input that is no Tensor.
+NB_NOINLINE nb::object DispatchInFull(const CurrentScope& scope, const OpDef& op,
+                                      PyObject* const* inputs, size_t count, const Attrs& attrs) {
+  const Operands operands =
+      ToOperands(*scope, op, inputs, count, scope->is_observed() || scope.executor());
+  nb::object result;
+  if (scope->is_tracing()) {
+    result = Trace(*scope, op, operands, attrs);
+  } else if (scope->device.is_valid() || !std::all_of(operands.begin(), operands.end(), IsTensor)) {
+    nb::list originals;
+    for (size_t i = 0; i < count; ++i) originals.append(nb::handle(inputs[i]));
+    // The router records the op itself, with the inputs as it has placed them.
+    return CallPython(DeviceRouter(), nb::make_tuple(DecodeText(op.name), ToTuple(operands),
+                                                     ToDict(attrs), originals));
+  } else {
+    result = RunOperands(scope, op, operands, attrs);
+  }
+  RecordOp(*scope, op, operands.data(), count, attrs, result);
+  return result;
 }
 
 }  // namespace
 
 nb::object Dispatch(const OpDef& op, PyObject* const* inputs, size_t count, const Attrs& attrs) {
   const CurrentScope scope;
-  const bool is_observed = scope->observer.is_valid();
-  if (Tensor output; !is_observed && TryShortCut(scope, op, inputs, count, attrs, &output)) {
+  if (scope->is_observed()) return DispatchInFull(scope, op, inputs, count, attrs);
+  if (Tensor output; TryShortCut(scope, op, inputs, count, attrs, &output)) {
     return WrapTensor(std::move(output));
   }
-  Tensors tensors, outputs;
-  for (size_t i = 0; i < count && IsTensor(inputs[i]); ++i) tensors.push_back(TensorOf(inputs[i]));
-  if (is_observed || tensors.size() < count) {
-    const Operands operands = ToOperands(op, inputs, count, is_observed || scope.executor());
-    size_t i = tensors.size();
-    for (; i < count && IsTensor(operands[i]); ++i) tensors.push_back(TensorOf(operands[i]));
-    if (is_observed || i < count) {
-      tensors.clear();
-      return Intercept(scope, op, operands, i < count ? operands[i].ptr() : nullptr, attrs);
-    }
+  if (!std::all_of(inputs, inputs + count, IsTensor)) {
+    return DispatchInFull(scope, op, inputs, count, attrs);
   }
+  Tensors tensors, outputs;
+  for (size_t i = 0; i < count; ++i) tensors.push_back(TensorOf(inputs[i]));
   RunInScope(scope, op, tensors, attrs, &outputs);
   return WrapOutputs(outputs);
 }

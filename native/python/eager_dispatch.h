@@ -12,10 +12,11 @@ namespace tfenv_python {
 
 namespace nb = nanobind;
 
-// Turns numbers, lists and arrays among the inputs into Tensors, and then:
-//  - if the scope has an observer, returns `observer(name, inputs, attrs)`, called unobserved;
-//  - else if an input is an Operand but no Tensor, returns its `_dispatch(name, inputs, attrs)`;
+// Reads the variables among the inputs, turns numbers, lists and arrays into Tensors, and then:
+//  - while a function is traced, returns `observer(name, inputs, attrs)`, called unobserved;
+//  - else if the op is placed on a custom device or an input is no Tensor, asks DeviceRouter();
 //  - else runs the op.
+// In each case the scope's tapes record it.
 // The result is one Tensor, or a tuple if the op has any other number of outputs.
 nb::object Dispatch(const tfenv_core::OpDef& op, PyObject* const* inputs, size_t count,
                     const tfenv_core::Attrs& attrs);

@@ -13,6 +13,7 @@
 namespace tfenv_python {
 
 void BindExchange(nb::module_ m);
+void BindGradients(nb::module_ m);
 void BindOperand(nb::module_ m);
 void BindScope(nb::module_ m);
 void BindTensor(nb::module_ m);
@@ -185,6 +186,7 @@ void BindEager(nb::module_ m) {
   BindTensor(m);
   BindScope(m);
   BindExchange(m);
+  BindGradients(m);
   BindRows(m.def_submodule("ops"));
   m.def("register_op", RegisterPythonOp);
   m.def("infer", Infer);

@@ -118,7 +118,7 @@ void BindOperand(nb::module_ m) {
                          {Py_tp_richcompare, reinterpret_cast<void*>(Compare)},
                          {Py_tp_getset, operand_properties},
                          {0, nullptr}};
-  PyType_Spec spec = {"tfenv._native.eager.Operand", sizeof(PyObject), 0,
+  PyType_Spec spec = {"tfenv._native.eager.Operand", sizeof(OperandObject), 0,
                       Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
   nb::object type = Checked(PyType_FromSpec(&spec));
   // So that `ndarray + operand` comes here too.

@@ -49,9 +49,10 @@ void BindContext(nb::module_ m) {
           nb::arg("name"), nb::arg("num_threads"), nb::arg("options").none())
       .def_prop_ro("num_threads",
                    [](ContextHandle& self) { return self.context->pool().num_threads(); })
-      .def("enter", [](ContextHandle& self, nb::handle owner) {
+      .def("enter", [](ContextHandle& self, nb::handle owner, int logical_cpus) {
         Scope scope = *CurrentScope();
         scope.context = self.context;
+        scope.logical_cpus = logical_cpus;
         EnterScope(owner, std::move(scope));
       });
 
@@ -164,14 +165,18 @@ void BindScope(nb::module_ m) {
   scope_variable = Checked(PyContextVar_New("tfenv.eager.scope", nullptr)).release().ptr();
   nb::class_<Scope>(m, "Scope");
   m.def("leave", LeaveScope);
-  m.def(
-      "enter_observer",
-      [](nb::handle owner, nb::object observer) {
-        Scope scope = *CurrentScope();
-        scope.observer = observer.is_none() ? nb::object() : std::move(observer);
-        EnterScope(owner, std::move(scope));
-      },
-      nb::arg("owner"), nb::arg("observer").none());
+  // The observer starts afresh, without the tapes and the device of the code around it.
+  m.def("enter_observer", [](nb::handle owner, nb::object observer) {
+    // A thread has no context until it first sets a variable.
+    SetScopeObject(ScopeObject());
+    Scope scope = *CurrentScope();
+    scope.observer = std::move(observer);
+    scope.observer_owner = CurrentOwner();
+    scope.tapes.clear();
+    scope.device.reset();
+    scope.cpu = -1;
+    EnterScope(owner, std::move(scope));
+  });
   BindContext(m);
   BindExecutor(m);
   BindTuning(m);

@@ -39,7 +39,11 @@ nb::object ShapeOf(const Tensor& tensor) { return ToTuple(tensor.shape()); }
 nb::object DTypeOf(const Tensor& tensor) { return nb::borrow(DTypeObject(tensor.dtype())); }
 nb::object RankOf(const Tensor& tensor) { return nb::int_(tensor.rank()); }
 nb::object SizeOf(const Tensor& tensor) { return nb::int_(tensor.size()); }
-PyObject* GetDevice(PyObject*, void*) { return PyUnicode_FromString(tfenv_core::kCpuDeviceName); }
+
+PyObject* GetDevice(PyObject* self, void*) {
+  return PyUnicode_FromFormat("/job:localhost/replica:0/task:0/device:CPU:%d",
+                              reinterpret_cast<TensorObject*>(self)->cpu);
+}
 
 nb::object Item(nb::handle self) {
   const Tensor& tensor = ValueOf(self);
@@ -122,7 +126,9 @@ nb::object WrapTensor(Tensor tensor) {
   TensorObject* object = PyObject_New(TensorObject, tensor_type);
   if (!object) throw nb::python_error();
   new (&object->tensor) Tensor(std::move(tensor));
+  object->operand.serial.store(0, std::memory_order_relaxed);
   object->weak_references = nullptr;
+  object->cpu = 0;
   return nb::steal(reinterpret_cast<PyObject*>(object));
 }
 

@@ -4,6 +4,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <atomic>
+#include <cstdint>
 #include <exception>
 #include <string>
 
@@ -13,14 +15,21 @@ namespace tfenv_python {
 
 namespace nb = nanobind;
 
-// The base of all that takes part in ops. It holds nothing, and sends Python's operators, indexing,
-// .T and .mT to Dispatch(). A subclass other than Tensor must have `dtype` and `_dispatch`.
+// The base of all that takes part in ops. It sends Python's operators, indexing,
+// .T and .mT to Dispatch(). A subclass other than Tensor must have `dtype` and `shape`.
 extern PyTypeObject* operand_type;
 extern PyTypeObject* tensor_type;
 
+struct OperandObject {
+  PyObject header;
+  std::atomic<uint64_t> serial;  // By which tapes know it; 0 until one asks.
+};
+
 struct TensorObject {
-  PyObject_HEAD tfenv_core::Tensor tensor;
+  OperandObject operand;
+  tfenv_core::Tensor tensor;
   PyObject* weak_references;
+  int cpu;  // The number of its logical CPU.
 };
 
 inline bool IsTensor(nb::handle object) { return Py_TYPE(object.ptr()) == tensor_type; }
@@ -29,6 +38,16 @@ inline bool IsOperand(nb::handle object) { return PyObject_TypeCheck(object.ptr(
 // For an object that IsTensor().
 inline const tfenv_core::Tensor& TensorOf(nb::handle object) {
   return reinterpret_cast<TensorObject*>(object.ptr())->tensor;
+}
+
+// For an object that IsOperand().
+inline OperandObject& OperandOf(nb::handle object) {
+  return *reinterpret_cast<OperandObject*>(object.ptr());
+}
+
+// For a Tensor that is not shared yet. A negative `cpu` is the default one.
+inline void SetCpu(nb::handle tensor, int cpu) {
+  reinterpret_cast<TensorObject*>(tensor.ptr())->cpu = cpu < 0 ? 0 : cpu;
 }
 
 nb::object WrapTensor(tfenv_core::Tensor tensor);

@@ -6,8 +6,19 @@ Names, broadcasting and promotion follow the Python array API standard.
 from tfenv.eager import _threadpoolctl
 from tfenv.eager._clip import clip
 from tfenv.eager._convert import asarray, from_dlpack
+from tfenv.eager._custom_gradient import custom_gradient
+from tfenv.eager._device_names import list_devices
+from tfenv.eager._devices import (
+    CustomDevice,
+    DeviceTensor,
+    device,
+    register_custom_device,
+    unregister_custom_device,
+)
 from tfenv.eager._dtypes import DType, float32, float64, int32, int64, uint8
 from tfenv.eager._dtypes import bool_ as bool
+from tfenv.eager._function import Function, function
+from tfenv.eager._graph import Graph, GraphOperation, set_auto_jit
 from tfenv.eager._ops import (
     abs,
     add,
@@ -79,15 +90,28 @@ from tfenv.eager._ops import (
     zeros,
     zeros_like,
 )
+from tfenv.eager._parallel import ParallelDevice
+from tfenv.eager._registry import Operation, not_differentiable, register_gradient
 from tfenv.eager._scopes import Context, Executor
+from tfenv.eager._tape import GradientTape, stop_gradient
 from tfenv.eager._tensor import Tensor
 from tfenv.eager._user_ops import execute, register_op
+from tfenv.eager._variable import Variable
 
 __all__ = [
     "Context",
+    "CustomDevice",
     "DType",
+    "DeviceTensor",
     "Executor",
+    "Function",
+    "GradientTape",
+    "Graph",
+    "GraphOperation",
+    "Operation",
+    "ParallelDevice",
     "Tensor",
+    "Variable",
     "abs",
     "add",
     "all",
@@ -107,6 +131,8 @@ __all__ = [
     "clip",
     "concat",
     "cos",
+    "custom_gradient",
+    "device",
     "divide",
     "equal",
     "execute",
@@ -120,6 +146,7 @@ __all__ = [
     "from_dlpack",
     "full",
     "full_like",
+    "function",
     "greater",
     "greater_equal",
     "int32",
@@ -130,6 +157,7 @@ __all__ = [
     "less",
     "less_equal",
     "linspace",
+    "list_devices",
     "log",
     "logical_and",
     "logical_not",
@@ -144,6 +172,7 @@ __all__ = [
     "minimum",
     "multiply",
     "negative",
+    "not_differentiable",
     "not_equal",
     "ones",
     "ones_like",
@@ -151,20 +180,25 @@ __all__ = [
     "positive",
     "pow",
     "prod",
+    "register_custom_device",
+    "register_gradient",
     "register_op",
     "remainder",
     "reshape",
+    "set_auto_jit",
     "sign",
     "sin",
     "sqrt",
     "square",
     "squeeze",
     "stack",
+    "stop_gradient",
     "subtract",
     "sum",
     "take",
     "tanh",
     "uint8",
+    "unregister_custom_device",
     "where",
     "zeros",
     "zeros_like",

@@ -31,7 +31,15 @@ def asarray(
         if copy is False and wanted is not None and wanted is not operand.dtype:
             raise _needs_copy(f"{operand.dtype} must become {wanted}")
         return astype(operand, wanted or operand.dtype, copy=bool(copy))
+    tensor = _from_object(obj, wanted, copy)
+    if device is None and native.is_observed():
+        from tfenv.eager._devices import place_new
 
+        return place_new(tensor, copy)
+    return tensor
+
+
+def _from_object(obj: Any, wanted: DType | None, copy: bool | None) -> Tensor:
     shared = _borrow(obj)
     if shared is None:
         if copy is False:

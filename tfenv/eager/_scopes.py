@@ -8,6 +8,7 @@ from tfenv._arguments import check_int, wrong_type
 from tfenv._native import eager as native
 from tfenv._thread_options import ThreadOptions
 
+_MAX_LOGICAL_CPUS = 4096
 _MAX_NATIVE_INT = 2**31 - 1
 
 
@@ -16,7 +17,8 @@ class Context:
 
     At most `num_threads` threads work on one op, its caller among them; the default is
     TFENV_NUM_THREADS, or else `available_cpus()`. The workers are named NAME-0, NAME-1, ..., have
-    the given `options`, and end with the context.
+    the given `options`, and end with the context. `logical_cpus` is how many devices CPU:0, CPU:1,
+    ... there are in its block; they share the pool and the memory.
     """
 
     __module__ = "tfenv.eager"
@@ -26,12 +28,15 @@ class Context:
         num_threads: int | None = None,
         name: str = "eager",
         options: ThreadOptions | None = None,
+        *,
+        logical_cpus: int = 1,
     ) -> None:
         if not isinstance(name, str):
             raise wrong_type("name", "a str", name)
         count = (
             0 if num_threads is None else check_int("num_threads", num_threads, 1, _MAX_NATIVE_INT)
         )
+        self._logical_cpus = check_int("logical_cpus", logical_cpus, 1, _MAX_LOGICAL_CPUS)
         self._native = native.Context(name, count, options)
         self._name = name
 
@@ -46,7 +51,7 @@ class Context:
         return self._name
 
     def __enter__(self) -> Self:
-        self._native.enter(self)
+        self._native.enter(self, self._logical_cpus)
         return self
 
     def __exit__(self, *exception: object) -> None:

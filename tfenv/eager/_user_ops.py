@@ -10,13 +10,11 @@ from tfenv._adoption import AdoptedThread, known_current_thread
 from tfenv._arguments import check_callable, check_int, wrong_type
 from tfenv._native import eager as native
 from tfenv.eager._convert import asarray
+from tfenv.eager._registry import register_gradient
 from tfenv.eager._tensor import Tensor
 from tfenv.errors import InvalidArgumentError
 
 _MAX_OUTPUTS = 65536
-
-# By op name, as given to register_op.
-GRADIENTS: dict[str, Callable[..., Any]] = {}
 
 
 def register_op(
@@ -29,7 +27,7 @@ def register_op(
     """Add an op for `execute(name, ...)` to run, for the life of the process.
 
     `compute(*tensors, **attrs)` returns whatever `asarray` accepts, or a tuple of `num_outputs`
-    such values if that is not 1. `gradient` is the op's gradient function.
+    such values if that is not 1. `gradient` is as for `register_gradient`.
     """
     if not isinstance(name, str):
         raise wrong_type("name", "a str", name)
@@ -39,7 +37,7 @@ def register_op(
     count = check_int("num_outputs", num_outputs, 1, _MAX_OUTPUTS)
     native.register_op(name, _Kernel(name, compute, count), count)
     if gradient is not None:
-        GRADIENTS[name] = gradient
+        register_gradient(name)(gradient)
 
 
 def execute(name: str, /, *inputs: Any, **attrs: Any) -> Any:

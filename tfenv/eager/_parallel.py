@@ -1,0 +1,260 @@
+"""ParallelDevice: a custom device whose tensors hold one value for each of several devices."""
+
+from __future__ import annotations
+
+import concurrent.futures
+import contextvars
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+from tfenv._arguments import wrong_type
+from tfenv._native import eager as native
+from tfenv._pool import ThreadPool
+from tfenv.eager import _device_names, _nest
+from tfenv.eager._devices import (
+    CustomDevice,
+    DeviceTensor,
+    Placement,
+    alias,
+    enter_placement,
+    find_device,
+    home_of,
+    host_tensor,
+    move,
+    to_host,
+)
+from tfenv.eager._ops import zeros_like
+from tfenv.eager._stand_in import Operand
+from tfenv.eager._tensor import Tensor
+from tfenv.errors import (
+    AlreadyExistsError,
+    FailedPreconditionError,
+    InternalError,
+    InvalidArgumentError,
+    UnimplementedError,
+)
+
+_numbers = itertools.count()
+# The devices for which the current code is a component's work.
+_serving: contextvars.ContextVar[tuple[str, ...]] = contextvars.ContextVar("serving", default=())
+# Short enough for Ctrl-C on Windows, where a lock's wait cannot be interrupted.
+_WAIT_SECONDS = 0.1
+
+
+class ParallelDevice(CustomDevice):
+    """Runs each op in its `with` block on all `components`, which are devices or their names.
+
+    Component i has a thread of its own, named `NAME-i-0`. The threads end at `close()`, or with
+    the last reference to the device and its tensors.
+    """
+
+    __module__ = "tfenv.eager"
+
+    def __init__(self, components: Sequence[str | CustomDevice], *, name: str = "parallel") -> None:
+        if not isinstance(components, list | tuple):
+            raise wrong_type("components", "a list or tuple of device names", components)
+        if not isinstance(name, str):
+            raise wrong_type("name", "a str", name)
+        if not components:
+            raise InvalidArgumentError("a ParallelDevice needs at least one component")
+        self._targets = [find_device(component) for component in components]
+        self._pools = [ThreadPool(1, f"{name}-{i}") for i in range(len(components))]
+        self._is_closed = False
+        while self._name is None:
+            try:
+                self._name = _device_names.add(
+                    f"PARALLEL:{next(_numbers)}", self, keeps_alive=False
+                )
+            except AlreadyExistsError:
+                continue
+
+    @property
+    def components(self) -> tuple[str, ...]:
+        """The full names of the components."""
+        return tuple(
+            target.name if isinstance(target, CustomDevice) else _device_names.cpu_name(target)
+            for target in self._targets
+        )
+
+    @property
+    def device_ids(self) -> Any:
+        """A parallel int64 tensor that is 0 on the first component, 1 on the second, and so on."""
+        return self.pack(list(range(len(self._targets))))
+
+    def pack(self, tensors: Sequence[Any]) -> Any:
+        """Join one tensor for each component, or one nest of tensors, into parallel tensors."""
+        if not isinstance(tensors, list | tuple):
+            raise wrong_type("tensors", "a list or tuple", tensors)
+        if len(tensors) != len(self._targets):
+            raise InvalidArgumentError(
+                f"pack takes one tensor for each of the {len(self._targets)} components, "
+                f"not {len(tensors)}"
+            )
+        structure = _nest.flatten(tensors[0])[1]
+        nests = [_nest.flatten_like(structure, nest, "each component") for nest in tensors]
+        return _nest.unflatten(structure, map(self._pack_one, zip(*nests, strict=True)))
+
+    def unpack(self, tensor: Any) -> list[Any]:
+        """Return each component's value of a parallel tensor, or of a nest of them."""
+        leaves, structure = _nest.flatten(tensor)
+        parts = [self._unpack_one(leaf) for leaf in leaves]
+        return [
+            _nest.unflatten(structure, [part[i] for part in parts])
+            for i in range(len(self._targets))
+        ]
+
+    def all_reduce(self, tensor: Any, reduction: str = "sum") -> Any:
+        """Give every component the "sum" or "mean" of all their values. Takes nests too."""
+        if reduction not in ("sum", "mean"):
+            raise InvalidArgumentError(f"reduction must be 'sum' or 'mean', not {reduction!r}")
+
+        def reduce_one(leaf: Any) -> Any:
+            total = self._sum(leaf)
+            with Placement(self._targets[0]):
+                total = total / len(self._targets) if reduction == "mean" else total
+            return self._pack_one([total] * len(self._targets))
+
+        return _nest.map_leaves(reduce_one, tensor)
+
+    def close(self) -> None:
+        """Give up the name and end the threads. Its tensors can still be unpacked."""
+        self._refuse_own_thread()
+        self._is_closed = True
+        _device_names.remove(self.name)
+        for pool in self._pools:
+            pool.shutdown()
+
+    def copy_to_device(self, tensor: Tensor) -> DeviceTensor:
+        """Refuse, since a tensor from outside may be meant for one component or for all."""
+        raise InvalidArgumentError(
+            f"a tensor from outside cannot enter {self.name} by itself; "
+            "use pack(), or to_device() to give every component the same value"
+        )
+
+    def copy_from_device(self, tensor: DeviceTensor) -> Tensor:
+        """Refuse, since there is no one value."""
+        raise UnimplementedError("a parallel tensor has a value for each component; use unpack()")
+
+    def pins(self, op: str) -> bool:
+        """Refuse an op outside the `with` block."""
+        raise InternalError(
+            f"{op}: an input is on {self.name}; run the op in that device's `with` block, "
+            "or unpack() the input"
+        )
+
+    def summarize(self, tensor: DeviceTensor) -> str:
+        """List the components' values."""
+        return repr(list(tensor.data))
+
+    def execute(self, op: str, inputs: tuple[DeviceTensor, ...], attrs: dict[str, Any]) -> Any:
+        """Run the op on every component's thread. The first failure is raised at once."""
+        results = self._on_each(
+            lambda index: native.execute(op, tuple(x.data[index] for x in inputs), attrs)
+        )
+        if isinstance(results[0], tuple):
+            return tuple(map(self._join, zip(*results, strict=True)))
+        return self._join(results)
+
+    def __enter__(self) -> Self:
+        enter_placement(self, self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        native.leave(self)
+
+    def __repr__(self) -> str:
+        return f"ParallelDevice({list(self.components)})"
+
+    def _refuse_own_thread(self) -> None:
+        if self.name in _serving.get():
+            raise FailedPreconditionError(f"an op on {self.name} would wait for its own thread")
+
+    def _on_each(self, work: Callable[[int], Any]) -> list[Any]:
+        self._refuse_own_thread()
+        if self._is_closed:
+            raise FailedPreconditionError(f"the device {self.name} is closed")
+        futures = [
+            pool.submit(contextvars.copy_context().run, self._serve, work, index)
+            for index, pool in enumerate(self._pools)
+        ]
+        try:
+            while True:
+                done, running = concurrent.futures.wait(futures, _WAIT_SECONDS, "FIRST_EXCEPTION")
+                results = [future.result() for future in futures if future in done]
+                if not running:
+                    return results
+        finally:
+            for future in futures:
+                future.cancel()
+
+    def _serve(self, work: Callable[[int], Any], index: int) -> Any:
+        _serving.set((*_serving.get(), self.name))
+        try:
+            with Placement(self._targets[index]):
+                return work(index)
+        except Exception as error:
+            error.add_note(f"on component {index} of {self.name}, {self.components[index]}")
+            raise
+
+    def _join(self, parts: Sequence[Any]) -> DeviceTensor:
+        parts = tuple(parts)
+        if any(part.dtype is not parts[0].dtype for part in parts):
+            dtypes = ", ".join(str(part.dtype) for part in parts)
+            raise InternalError(f"the components of a tensor must have one dtype, not {dtypes}")
+        return DeviceTensor(self, parts, parts[0].dtype, functools.partial(_common_shape, parts))
+
+    def _replicate(self, tensor: Tensor) -> DeviceTensor:
+        return self._join([move(tensor, target) for target in self._targets])
+
+    def _gradient_of_copy(self, gradient: Any) -> Any:
+        return to_host(self._sum(gradient))
+
+    def _sample(self, tensor: DeviceTensor) -> Tensor:
+        first: Any = tensor.data[0]
+        sample: Tensor = first if type(first) is Tensor else first._device._sample(first)
+        return sample
+
+    def _sum(self, tensor: Any) -> Any:
+        """Add the components up on the first one, in order, so that every run agrees."""
+        parts = self._unpack_one(tensor)
+        if None in tensor.shape:
+            shapes = ", ".join(str(part.shape) for part in parts)
+            raise InvalidArgumentError(f"the components must have one shape, not {shapes}")
+        with Placement(self._targets[0]):
+            return functools.reduce(operator.add, parts)
+
+    def _pack_one(self, values: Sequence[Any]) -> DeviceTensor:
+        if native.current_tracer():
+            raise UnimplementedError("a traced function cannot pack; do it before the call")
+        parts = tuple(
+            move(value if isinstance(value, Operand) else host_tensor(value), target)
+            for value, target in zip(values, self._targets, strict=True)
+        )
+        packed = self._join(parts)
+        native.record(lambda _, gradient: self._unpack_one(gradient), parts, (packed,), {})
+        return packed
+
+    def _unpack_one(self, tensor: Any) -> tuple[Any, ...]:
+        if home_of(tensor) is not self:
+            where = getattr(tensor, "device", None) or type(tensor).__name__
+            raise InvalidArgumentError(f"expected a tensor on {self.name}, not {where}")
+        parts = tuple(map(alias, tensor.data))
+        native.record(self._gradient_of_unpack, (tensor,), parts, {})
+        return parts
+
+    def _gradient_of_unpack(self, operation: Any, *gradients: Any) -> tuple[DeviceTensor]:
+        filled = []
+        for part, gradient in zip(operation.outputs, gradients, strict=True):
+            with Placement(home_of(part)):
+                filled.append(zeros_like(part) if gradient is None else gradient)
+        return (self._pack_one(filled),)
+
+
+def _common_shape(parts: tuple[Any, ...]) -> list[int | None]:
+    shapes = [part.shape for part in parts]
+    if len(set(map(len, shapes))) > 1:
+        raise UnimplementedError(f"components of shapes {shapes} have no one number of dimensions")
+    return [sizes[0] if len(set(sizes)) == 1 else None for sizes in zip(*shapes, strict=True)]
