@@ -12,6 +12,7 @@ SUITES = [
     "threads",
     "eager",
     "sweep",
+    "training",
     "files",
     "monitoring",
 ]

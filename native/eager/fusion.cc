@@ -6,6 +6,8 @@
 #include <new>
 
 #include "eager/builtin_ops.h"
+#include "env/metrics.h"
+#include "env/trace.h"
 #include "kernels/select.h"
 
 namespace tfenv_core {
@@ -68,6 +70,7 @@ FusedOps::FusedOps(const GraphDef& graph, const std::vector<size_t>& nodes) : gr
   ValueIds known;
   for (size_t index : nodes) {
     const GraphNode& node = graph.nodes[index];
+    name_ += (nodes_.empty() ? "fused: " : ", ") + node.op->name;
     nodes_.push_back(&node);
     item_cost_ += node.op->elementwise->cost;
     for (size_t id : node.inputs) {
@@ -163,6 +166,8 @@ Status FusedOps::Run(Context& context, std::vector<Tensor>& values) const {
   for (size_t id : inputs_) {
     if (IsTransposed(values[id])) return RunOneByOne(context, values);
   }
+  const trace::Span span(trace::Category::kOp, name_);
+  for (const GraphNode* node : nodes_) node->op->runs->Count();
   const size_t output_id = nodes_.back()->outputs[0];
   const TensorSpec& spec = graph_.specs[output_id];
   Tensor& output = values[output_id];

@@ -2,6 +2,7 @@
 // goes through the very kernels that the ops use alone, so the results are the same to the bit.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "eager/block_reader.h"
@@ -48,6 +49,7 @@ class FusedOps {
 
   const GraphDef& graph_;
   std::vector<const GraphNode*> nodes_;
+  std::string name_;  // For traces.
   ValueIds inputs_;
   std::vector<Load> loads_;
   std::vector<Instruction> program_;
