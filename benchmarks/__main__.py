@@ -15,6 +15,7 @@ SUITES = [
     "training",
     "files",
     "monitoring",
+    "c_api",
 ]
 
 

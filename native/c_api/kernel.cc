@@ -21,9 +21,6 @@ struct TF_OpKernelContext {
 
 namespace {
 
-// An attribute that changes with every call, such as a step number, must not use up memory.
-constexpr size_t kMaxStatelessInstances = 1024;
-
 // Its type tells our opaque attribute from any other.
 struct StateDeleter {
   void operator()(KernelState* state) const { delete state; }
@@ -67,7 +64,6 @@ Status GetInstance(const KernelDef& kernel, const BoundCall& call, KernelState& 
   KernelState::InstanceKey key{&kernel, {}};
   for (const AttrValue& value : call.values) AppendKey(value, &key.second);
   const auto create = [&](std::shared_ptr<UserObject>* made) {
-    state.instances.ClearIfAbove(kMaxStatelessInstances);
     *made = std::make_shared<UserObject>();
     UserObject& object = **made;
     TF_OpKernelConstruction construction{call, {}};

@@ -52,7 +52,8 @@ struct KernelState {
 
   OnceMap<std::pair<std::string, std::string>, UserObject> resources;
   OnceMap<InstanceKey, UserObject> stateful_instances;
-  OnceMap<InstanceKey, UserObject> instances;
+  // An attribute that changes with every call, such as a step number, must not use up memory.
+  OnceMap<InstanceKey, UserObject> instances{1024};
 };
 
 // The body of every op that C defined.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -20,11 +21,16 @@ class OnceMap {
  public:
   using Pointer = std::shared_ptr<Value>;
 
+  // A new key that finds the map full empties it. A value lives on while it is in use.
+  explicit OnceMap(size_t capacity = SIZE_MAX) : capacity_(capacity) {}
+
   // A failure of `make` is not remembered.
   Status Get(const Key& key, FunctionRef<Status(Pointer*)> make, Pointer* value) {
     std::shared_ptr<Slot> slot;
     {
+      decltype(slots_) dropped;
       std::lock_guard lock(mutex_);
+      if (slots_.size() >= capacity_ && slots_.count(key) == 0) slots_.swap(dropped);
       std::shared_ptr<Slot>& entry = slots_[key];
       if (!entry) entry = std::make_shared<Slot>();
       *value = entry->value;
@@ -48,13 +54,6 @@ class OnceMap {
     return {};
   }
 
-  // Forgets everything if there are more than `limit` keys. A value lives on while it is in use.
-  void ClearIfAbove(size_t limit) {
-    std::map<Key, std::shared_ptr<Slot>> dropped;
-    std::lock_guard lock(mutex_);
-    if (slots_.size() > limit) slots_.swap(dropped);
-  }
-
  private:
   struct Slot {
     const uint32_t generation = ForkGeneration();
@@ -63,7 +62,8 @@ class OnceMap {
     Pointer value;  // Written under both locks.
   };
 
-  ForkSafeMutex mutex_;
+  const size_t capacity_;
+  ForkSafeMutex mutex_;  // Guards `slots_`.
   std::map<Key, std::shared_ptr<Slot>> slots_;
 };
 

@@ -1,0 +1,89 @@
+"""C programs with no Python in their process, and the ways to build one."""
+
+import json
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from c_api_support import needs_compiler, run_program, run_tool
+from support import ROOT, run_tfenv
+
+
+def check_greeting(done, directory):
+    assert (done.returncode, done.stderr) == (0, "")
+    [written] = directory.iterdir()
+    assert written.samefile(done.stdout.strip())
+    assert written.read_bytes() == b"Hello from C.\n"
+
+
+def test_the_example_writes_in_the_first_usable_temp_directory(built, tmp_path):
+    usable = tmp_path / "田中"
+    usable.mkdir()
+    env = {"TEST_TMPDIR": tmp_path / "missing", "TMPDIR": usable}
+    check_greeting(built.run("write_temp_file", env=env), usable)
+
+
+def test_the_example_kernel_runs_from_c(built):
+    done = built.run("run_polynomial", built.library("polynomial_kernel"))
+    expected = sum(2 * (i % 4) ** 2 + 1 for i in range(100_000))
+    assert (done.returncode, done.stdout, done.stderr) == (0, f"{expected}\n", "")
+
+
+def test_the_example_filesystem_works_from_c(built):
+    done = built.run("use_plugin", built.library("rot13_filesystem"))
+    assert (done.returncode, done.stdout, done.stderr) == (0, "Uryyb\n", "")
+
+
+@pytest.mark.parametrize(
+    ("library", "code", "words"),
+    [
+        ("broken_plugins", 9, "init is required"),
+        ("absent", 5, "absent"),
+        ("extension", 5, "TF_Init"),
+    ],
+)
+def test_c_hears_why_a_plugin_does_not_load(built, library, code, words):
+    done = built.run("use_plugin", built.library(library))
+    assert (done.returncode, done.stderr) == (code, "")
+    assert words in done.stdout
+
+
+def test_a_c_program_is_traced_by_the_environment(built, tmp_path):
+    trace = tmp_path / "trace.json"
+    done = built.run(
+        "run_polynomial", built.library("polynomial_kernel"), env={"TFENV_TRACE": trace}
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+    events = json.loads(trace.read_text("utf-8"))["traceEvents"]
+    assert {"Polynomial", "sum"} <= {event["name"] for event in events}
+
+
+def flags_from_the_command_line():
+    return run_tfenv("--cflags", "--ldflags").stdout
+
+
+def flags_from_pkg_config():
+    if shutil.which("pkg-config") is None:
+        pytest.skip("pkg-config is not installed")
+    env = {**os.environ, "PKG_CONFIG_PATH": run_tfenv("--pkgconfig-dir").stdout.strip()}
+    return run_tool("pkg-config", "--cflags", "--libs", "tfenv", env=env)
+
+
+@needs_compiler
+@pytest.mark.parametrize("flags", [flags_from_the_command_line, flags_from_pkg_config])
+def test_the_printed_flags_build_a_program_that_finds_the_library(flags, tmp_path):
+    source = ROOT / "examples/c/write_temp_file.c"
+    words = shlex.split(flags().replace(os.sep, "/"))
+    run_tool("cc", "-std=c11", source, *words, "-o", tmp_path / "example.exe")
+    (tmp_path / "temp").mkdir()
+    done = run_program(tmp_path / "example.exe", env={"TEST_TMPDIR": tmp_path / "temp"})
+    check_greeting(done, tmp_path / "temp")
+
+
+def test_each_build_flag_prints_its_own_part():
+    lines = run_tfenv("--cmake-dir", "--cflags").stdout.splitlines()
+    assert (Path(lines[0].strip("'\"").removeprefix("-I")) / "tensorflow/c/env.h").is_file()
+    assert (Path(lines[1]) / "tfenv-config.cmake").is_file()
+    assert run_tfenv("--cflags", "info", check=False).returncode == 2

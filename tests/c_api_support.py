@@ -1,0 +1,54 @@
+"""Finds and runs the programs of tests/c_api/CMakeLists.txt."""
+
+import os
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from support import IS_WINDOWS
+
+import tfenv
+
+PACKAGE = Path(tfenv.get_include()).parent
+# Set where the programs were built beforehand, by a compiler for another target or with sanitizers.
+PREBUILT = os.environ.get("TFENV_TEST_BINARIES")
+
+needs_compiler = pytest.mark.skipif(
+    PREBUILT is not None or shutil.which("cc") is None, reason="no cc for this target"
+)
+
+
+def run_tool(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def run_program(path, *arguments, env=None):
+    variables = {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+    # Python needs leak checks turned off; these programs do not.
+    variables.pop("ASAN_OPTIONS", None)
+    if IS_WINDOWS:
+        variables["PATH"] = f"{PACKAGE};{variables['PATH']}"
+    emulator = shlex.split(os.environ.get("TFENV_TEST_EMULATOR", ""))
+    return subprocess.run(
+        [*emulator, str(path), *map(str, arguments)],
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=120,
+    )
+
+
+class Built:
+    def __init__(self, folder):
+        self._folder = Path(folder)
+
+    def library(self, name):
+        return self._folder / (name + (".dll" if IS_WINDOWS else ".so"))
+
+    def run(self, name, *arguments, env=None):
+        return run_program(self._folder / (name + ".exe" * IS_WINDOWS), *arguments, env=env)
