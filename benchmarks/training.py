@@ -40,6 +40,18 @@ def check_agreement(ours: Work, peers: dict[str, Work]) -> None:
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-5, err_msg=name)
 
 
+def torch_peers(torch: Any, make_work: Callable[[], Work]) -> dict[str, Work]:
+    """On small tensors, PyTorch may well be faster without its threads."""
+
+    def run_on(threads: int, work: Work) -> object:
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        return work()
+
+    counts = {"PyTorch": tfenv.available_cpus(), "PyTorch on one thread": 1}
+    return {name: partial(run_on, threads, make_work()) for name, threads in counts.items()}
+
+
 def chain(x: Any, weight: Any, tanh: Callable[[Any], Any]) -> Any:
     for _ in range(CHAIN_LENGTH // 4):
         x = tanh(x * weight + x) - weight
@@ -61,9 +73,10 @@ def small_ops(torch: Any) -> Row:
         y = chain(torch_x, torch_weight, torch.tanh)
         return torch.autograd.grad(y, torch_weight, torch_ones)[0]
 
-    check_agreement(ours, {"PyTorch": theirs})
+    peers = torch_peers(torch, lambda: theirs)
+    check_agreement(ours, peers)
     title = f"forward and backward over {CHAIN_LENGTH} four-element ops"
-    return compare(title, ours, {"PyTorch": theirs}, 0.5, calls=100)
+    return compare(title, ours, peers, 0.5, calls=50)
 
 
 def polynomial(v: Any) -> Any:
@@ -129,14 +142,14 @@ def tensorflow_step(tf: Any, jit_compile: bool) -> Work:
 
 def training_steps(torch: Any, tf: Any) -> Iterator[Row]:
     for mode, target in (("traced", 0.5), ("eager", None)):
-        peers = {"PyTorch": torch_step(torch)} if torch else {}
+        peers = torch_peers(torch, partial(torch_step, torch)) if torch else {}
         if tf:
             peers["tf.function"] = tensorflow_step(tf, False)
             peers["tf.function with XLA"] = tensorflow_step(tf, True)
         ours = our_step(mode)
         for _ in range(3):
             check_agreement(ours, peers)
-        yield compare(f"one training step of the digits example, {mode}", ours, peers, target, 200)
+        yield compare(f"one training step of the digits example, {mode}", ours, peers, target, 100)
 
 
 def report_memory(mode: str) -> None:
@@ -153,7 +166,6 @@ def report_memory(mode: str) -> None:
 def run() -> Iterator[Row]:
     torch, tf = load("torch"), load("tensorflow")
     if torch:
-        torch.set_num_threads(tfenv.available_cpus())
         yield small_ops(torch)
     yield from fusion(load("numexpr"))
     if torch or tf:

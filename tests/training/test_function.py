@@ -1,5 +1,6 @@
 import copy
 import gc
+import json
 import pickle
 import threading
 import weakref
@@ -13,7 +14,7 @@ from support import run_python
 
 import tfenv
 from tfenv import eager as te
-from tfenv import errors
+from tfenv import errors, monitoring
 
 
 @pytest.fixture
@@ -154,6 +155,15 @@ def test_function_looks_like_the_one_it_wraps():
     assert (halve.__name__, halve.__doc__) == ("halve", "Return half of x.")
     assert copy.deepcopy(halve) is halve
     assert float(pickle.loads(pickle.dumps(te.function(te.negative)))(te.ones(()))) == -1
+
+
+def test_function_whose_call_runs_nothing_is_refused():
+    async def coroutine():
+        pass
+
+    for fn in (coroutine, lambda: (yield)):
+        with pytest.raises(TypeError, match="cannot be traced"):
+            te.function(fn)
 
 
 def test_graph_lists_operations_inputs_and_attributes():
@@ -321,6 +331,16 @@ def test_auto_jit_is_on_by_default_and_can_be_turned_off(without_auto_jit):
     assert fn(x).tolist() == [0, 1, 10, 33, 76]
     with pytest.raises(errors.InvalidArgumentError, match="'off' or 'on'"):
         te.set_auto_jit(True)
+
+
+def test_fused_ops_are_counted_and_are_one_span(tmp_path):
+    fn, path = te.function(lambda x: te.sin(te.cos(x))), tmp_path / "trace.json"
+    x, reader = te.ones(3), monitoring.CounterReader("tfenv_ops")
+    with monitoring.trace(path):
+        fn(x)
+    assert (reader.delta("sin"), reader.delta("cos")) == (1, 1)
+    names = [event["name"] for event in json.loads(path.read_bytes())["traceEvents"]]
+    assert ("fused: cos, sin" in names, "sin" in names) == (True, False)
 
 
 ARITIES = {

@@ -65,6 +65,20 @@ def test_gradient_uses_the_values_that_were_read():
     assert [float(g) for g in tape.gradient(y, [variable, first])] == [32, 12]
 
 
+@pytest.mark.parametrize("wrap", [lambda fn: fn, te.function])
+def test_gradients_flow_through_lists_of_tensors(wrap):
+    x, copied = te.Variable(3.0), te.Variable([0.0, 0.0])
+
+    def fn():
+        copied.assign([x + 1, 2])
+        return te.asarray([[x * x, 1], [x, x]]) * [x, 1]
+
+    with te.GradientTape() as tape:
+        y = wrap(fn)()
+    assert (y.tolist(), copied.tolist()) == ([[27, 1], [9, 3]], [4, 2])
+    assert float(tape.gradient(y, x)) == 27 + 6 + 1
+
+
 def test_integers_have_no_gradient():
     count, x = te.asarray(3), te.asarray(2.5)
     with te.GradientTape() as tape:

@@ -86,6 +86,7 @@ def test_variable_is_usable_wherever_a_tensor_is():
     assert [row.tolist() for row in v] == np.asarray(v).tolist() == te.asarray(v).tolist()
     assert f"{te.Variable(0.25):.1%}" == "25.0%"
     assert [10, 20][te.Variable(1)] == 20
+    assert np.from_dlpack(v).tobytes() == bytes(v) == np.float32([1, 2, 3, 4]).tobytes()
     assert {v: 1}[v] == 1
     assert repr(te.Variable([1])) == "Variable([1], shape=(1,), dtype=int64)"
 

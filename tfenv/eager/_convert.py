@@ -8,9 +8,11 @@ from typing import Any
 from tfenv._arguments import wrong_type
 from tfenv._native import eager as native
 from tfenv.eager._dtypes import BY_NAME, BY_PYTHON_TYPE, DType, to_dtype, unsupported
-from tfenv.eager._ops import astype, full
+from tfenv.eager._ops import astype, full, stack
 from tfenv.eager._tensor import Tensor, check_copy, check_device
 from tfenv.errors import InvalidArgumentError
+
+_MAX_RANK = 64
 
 
 def asarray(
@@ -31,12 +33,25 @@ def asarray(
         if copy is False and wanted is not None and wanted is not operand.dtype:
             raise _needs_copy(f"{operand.dtype} must become {wanted}")
         return astype(operand, wanted or operand.dtype, copy=bool(copy))
+    if copy is not False and native.is_observed() and holds_operand(obj):
+        # By ops, so that tapes, traces and devices follow the items.
+        return stack([asarray(item, wanted, True) for item in obj])
     tensor = _from_object(obj, wanted, copy)
     if device is None and native.is_observed():
         from tfenv.eager._devices import place_new
 
         return place_new(tensor, copy)
     return tensor
+
+
+def holds_operand(obj: Any, depth: int = 0) -> bool:
+    if not isinstance(obj, list | tuple) or depth > _MAX_RANK:
+        return False
+    kinds = set(map(type, obj))
+    if any(issubclass(kind, native.Operand) for kind in kinds):
+        return True
+    is_nested = any(issubclass(kind, list | tuple) for kind in kinds)
+    return is_nested and any(holds_operand(item, depth + 1) for item in obj)
 
 
 def _from_object(obj: Any, wanted: DType | None, copy: bool | None) -> Tensor:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -73,6 +72,8 @@ def _to_value(result: Any) -> Any:
 
 
 def _takes_variables(grad: Callable[..., Any]) -> bool:
+    import inspect
+
     parameters = inspect.signature(grad).parameters
     return "variables" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 

@@ -213,4 +213,9 @@ def function(fn: Callable[..., Any] | None = None, *, max_traces: int = _DEFAULT
     if fn is None:
         return functools.partial(function, max_traces=capacity)
     check_callable("fn", fn)
+    import inspect
+
+    is_lazy = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
+    if any(check(fn) for check in is_lazy):
+        raise TypeError("a generator or coroutine function cannot be traced: its call runs no ops")
     return _rebuild(fn, capacity)

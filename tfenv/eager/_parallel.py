@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import concurrent.futures
 import contextvars
 import functools
 import itertools
@@ -12,7 +11,6 @@ from typing import Any, Self
 
 from tfenv._arguments import wrong_type
 from tfenv._native import eager as native
-from tfenv._pool import ThreadPool
 from tfenv.eager import _device_names, _nest
 from tfenv.eager._devices import (
     CustomDevice,
@@ -61,7 +59,11 @@ class ParallelDevice(CustomDevice):
         if not components:
             raise InvalidArgumentError("a ParallelDevice needs at least one component")
         self._targets = [find_device(component) for component in components]
-        self._pools = [ThreadPool(1, f"{name}-{i}") for i in range(len(components))]
+        from tfenv._pool import ThreadPool
+
+        # In an empty context, or the threads would keep the caller's tapes alive.
+        start = contextvars.Context().run
+        self._pools = [start(ThreadPool, 1, f"{name}-{i}") for i in range(len(components))]
         self._is_closed = False
         while self._name is None:
             try:
@@ -173,6 +175,8 @@ class ParallelDevice(CustomDevice):
             raise FailedPreconditionError(f"an op on {self.name} would wait for its own thread")
 
     def _on_each(self, work: Callable[[int], Any]) -> list[Any]:
+        from concurrent.futures import wait
+
         self._refuse_own_thread()
         if self._is_closed:
             raise FailedPreconditionError(f"the device {self.name} is closed")
@@ -182,7 +186,7 @@ class ParallelDevice(CustomDevice):
         ]
         try:
             while True:
-                done, running = concurrent.futures.wait(futures, _WAIT_SECONDS, "FIRST_EXCEPTION")
+                done, running = wait(futures, _WAIT_SECONDS, "FIRST_EXCEPTION")
                 results = [future.result() for future in futures if future in done]
                 if not running:
                     return results

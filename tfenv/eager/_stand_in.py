@@ -69,6 +69,15 @@ class StandIn(Operand):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
         return self._on_host().__array__(dtype, copy)
 
+    def __dlpack__(self, /, **options: Any) -> Any:
+        return self._on_host().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._on_host().__dlpack_device__()
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._on_host())
+
     def __bool__(self) -> bool:
         return bool(self._on_host())
 

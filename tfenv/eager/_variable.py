@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NoReturn, Self
 
 from tfenv._arguments import wrong_type
 from tfenv._native import eager as native
+from tfenv.eager._convert import asarray, holds_operand
 from tfenv.eager._devices import host_tensor
 from tfenv.eager._dtypes import bool_, float32, float64
 from tfenv.eager._stand_in import Operand, StandIn
@@ -65,9 +66,12 @@ class Variable(StandIn):
         self._cell.destroy()
 
     def _update(self, name: str, value: Any) -> Self:
+        tracer = native.current_tracer()
         if not isinstance(value, Operand):
-            value = self._convert(name, value)
-        if tracer := native.current_tracer():
+            value = (
+                asarray(value) if tracer and holds_operand(value) else self._convert(name, value)
+            )
+        if tracer:
             self._cell.check(name, value.dtype, value.shape)
             tracer.update(self, name, value)
         else:
