@@ -85,16 +85,36 @@ bool TryAllocate(int64_t bytes, Tensor* scratch) {
   }
 }
 
+struct Method {
+  kernels::MatmulKernel kernel;
+  int64_t strip_columns;
+  bool needs_scratch;
+};
+
+// The kernels round differently, so the choice is made for the whole product, before it is cut.
+Method ChooseMethod(DType dtype, const Matrix& left, const Matrix& right) {
+  constexpr int64_t kLeastUncachedElements = 1 << 16;
+  const kernels::TypedKernels& typed = kernels::KernelsFor(dtype);
+  if (typed.matvec && right.columns == 1 && right.row_stride == 1 && left.column_stride == 1) {
+    return {typed.matvec, 1, false};
+  }
+  if (typed.vecmat && left.rows == 1 && right.column_stride == 1 && right.columns > 32 &&
+      right.rows * right.columns >= kLeastUncachedElements) {
+    return {typed.vecmat, kernels::kMaxReducedColumns / 2, false};
+  }
+  return {typed.matmul, kernels::kMatmulStripBytes / ItemBytes(dtype), IsFloat(dtype)};
+}
+
 // In multiplications of float32, about a sixteenth of a cycle each.
 constexpr double kLeastWorkPerTask = 1 << 19;
 
 // An element does not depend on how the product is cut, so the cut may suit the thread count.
-Status Multiply(Context& context, kernels::MatmulKernel kernel, const Factor& left,
-                const Factor& right, const Tensor& output) {
+Status Multiply(Context& context, const Method& method, const Factor& left, const Factor& right,
+                const Tensor& output) {
   const int64_t rows = left.first().rows, depth = left.first().columns;
   const int64_t columns = right.first().columns, item_bytes = ItemBytes(output.dtype());
   const int64_t batches = output.size() / (rows * columns);
-  const int64_t width = std::min(columns, kernels::kMatmulStripBytes / item_bytes);
+  const int64_t width = std::min(columns, method.strip_columns);
   const int64_t strips = DivideRoundingUp(columns, width);
 
   // Thin products are bound by their loads, and integer ones have no vector kernel.
@@ -120,16 +140,17 @@ Status Multiply(Context& context, kernels::MatmulKernel kernel, const Factor& le
       tasks, std::max<int64_t>(tasks / wanted, 1), [&](int64_t start, int64_t stop) {
         Block small;
         Tensor large;
-        if (scratch_bytes > int64_t{sizeof(small)} && !TryAllocate(scratch_bytes, &large)) {
+        if (method.needs_scratch && scratch_bytes > int64_t{sizeof(small)} &&
+            !TryAllocate(scratch_bytes, &large)) {
           return lacks_memory.store(true);
         }
         for (int64_t task = start; task < stop; ++task) {
           const int64_t index = task / (bands * strips);
           const int64_t row = task / strips % bands * height, column = task % strips * width;
-          kernel(left.Part(index, row, height, 0, depth),
-                 right.Part(index, 0, depth, column, width),
-                 output.address((index * rows + row) * columns + column), columns,
-                 large ? large.data() : small.bytes);
+          method.kernel(left.Part(index, row, height, 0, depth),
+                        right.Part(index, 0, depth, column, width),
+                        output.address((index * rows + row) * columns + column), columns,
+                        large ? large.data() : small.bytes);
         }
       });
   return lacks_memory ? OutOfMemory({"out of memory"}) : Status();
@@ -162,10 +183,8 @@ Status Matmul(const KernelCall& call, Tensor* output) {
     left.Transpose();
     right.Transpose();
   }
-  const kernels::TypedKernels& typed = kernels::KernelsFor(spec.dtype);
-  const bool is_dots = typed.matvec && right.first().columns == 1 &&
-                       right.first().row_stride == 1 && left.first().column_stride == 1;
-  return Multiply(call.context, is_dots ? typed.matvec : typed.matmul, left, right, *output);
+  return Multiply(call.context, ChooseMethod(spec.dtype, left.first(), right.first()), left, right,
+                  *output);
 }
 
 int64_t MatmulCost(const KernelCall& call) {

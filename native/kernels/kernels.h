@@ -70,6 +70,8 @@ struct TypedKernels {
   MatmulKernel matmul;
   // For contiguous rows times one contiguous column. Needs no scratch.
   MatmulKernel matvec;
+  // For one row times at most kMaxReducedColumns of contiguous rows. Needs no scratch.
+  MatmulKernel vecmat;
 };
 
 struct KernelTable {

@@ -219,6 +219,29 @@ void MultiplyByVector(const Matrix& left, const Matrix& right, void* output, int
   }
 }
 
+// Reads the matrix along its rows, where tiles would walk down its columns.
+template <typename T>
+void MultiplyVectorBy(const Matrix& left, const Matrix& right, void* output, int64_t, void*) {
+  const int64_t columns = right.columns, stride = right.row_stride;
+  const T* factors = static_cast<const T*>(left.data);
+  const int64_t step = left.column_stride;
+  double sums[kMaxReducedColumns];
+  for (int64_t i = 0; i < columns; ++i) sums[i] = 0;
+  int64_t k = 0;
+  for (; k + 4 <= right.rows; k += 4) {
+    const T *a = static_cast<const T*>(right.data) + k * stride, *b = a + stride, *c = b + stride,
+            *d = c + stride;
+    const T p = factors[k * step], q = factors[(k + 1) * step];
+    const T r = factors[(k + 2) * step], s = factors[(k + 3) * step];
+    for (int64_t i = 0; i < columns; ++i) sums[i] += (p * a[i] + q * b[i]) + (r * c[i] + s * d[i]);
+  }
+  for (; k < right.rows; ++k) {
+    const T* row = static_cast<const T*>(right.data) + k * stride;
+    for (int64_t i = 0; i < columns; ++i) sums[i] += factors[k * step] * row[i];
+  }
+  for (int64_t i = 0; i < columns; ++i) static_cast<T*>(output)[i] = static_cast<T>(sums[i]);
+}
+
 template <typename T>
 void MultiplyIntegers(const Matrix& left, const Matrix& right, void* output, int64_t output_stride,
                       void*) {
@@ -246,6 +269,8 @@ void AddMatmulKernels(KernelTable* table) {
   Row(table, DType::kFloat64)->matmul = MultiplyFloats<double>;
   Row(table, DType::kFloat32)->matvec = MultiplyByVector<float>;
   Row(table, DType::kFloat64)->matvec = MultiplyByVector<double>;
+  Row(table, DType::kFloat32)->vecmat = MultiplyVectorBy<float>;
+  Row(table, DType::kFloat64)->vecmat = MultiplyVectorBy<double>;
 }
 
 }  // namespace tfenv_core::kernels::TFENV_ISA

@@ -35,6 +35,7 @@ def test_batches_vectors_and_layouts_match_numpy(shapes, left, right, seed):
     ("rows", "depth", "columns"),
     [
         (1, 300, 270),
+        (1, 67, 1030),
         (270, 300, 1),
         (1, 9000, 1),
         (5, 513, 33),
