@@ -11,6 +11,9 @@ namespace tfenv_core {
 namespace {
 
 constexpr size_t kSmallestMappedBytes = size_t{2} << 20;
+// An output that starts a little further into its page than an input does makes the CPU mistake
+// each load for one of the last stores.
+constexpr std::align_val_t kPageAlignment{4096};
 constexpr size_t kMaxEntries = 256;
 
 struct Entry {
@@ -27,12 +30,12 @@ size_t RoundUpToClass(size_t bytes) {
 
 void* Allocate(size_t bytes) {
   if (bytes >= kSmallestMappedBytes) return platform::AllocatePages(bytes);
-  return operator new(bytes, std::align_val_t{kBufferAlignment}, std::nothrow);
+  return operator new(bytes, kPageAlignment, std::nothrow);
 }
 
 void Free(Entry entry) {
   if (entry.bytes >= kSmallestMappedBytes) return platform::FreePages(entry.buffer, entry.bytes);
-  operator delete(entry.buffer, std::align_val_t{kBufferAlignment});
+  operator delete(entry.buffer, kPageAlignment);
 }
 
 class Cache {

@@ -117,7 +117,6 @@ struct Scalar {
   static T Multiply(T a, T b) { return static_cast<T>(W(a) * W(b)); }
   static T Divide(T a, T b) { return a / b; }
   static T Square(T a) { return Multiply(a, a); }
-  static T Clip(T x, T low, T high) { return Smaller(Larger(x, low), high); }
   static T Where(Bool condition, T a, T b) { return condition ? a : b; }
   static Bool Equal(T a, T b) { return a == b; }
   static Bool NotEqual(T a, T b) { return a != b; }
@@ -129,6 +128,13 @@ struct Scalar {
   static T Invert(T a) { return static_cast<T>(~a); }
   static Bool IsInf(T a) { return Magnitude(a) == static_cast<T>(INFINITY); }
   static Bool IsFinite(T a) { return Magnitude(a) < static_cast<T>(INFINITY); }
+
+  static T Clip(T x, T low, T high) {
+    const T raised = low > x ? low : x;
+    const T clipped = high < raised ? high : raised;
+    if constexpr (kIsFloat<T>) return (low != low) | (high != high) ? static_cast<T>(NAN) : clipped;
+    return clipped;
+  }
 
   static T Negative(T a) {
     if constexpr (kIsFloat<T>) return -a;

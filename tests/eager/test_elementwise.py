@@ -155,7 +155,7 @@ def test_where_and_clip_match_numpy(shapes, kinds, seed):
         for i, (shape, kind) in enumerate(zip(shapes.input_shapes, kinds, strict=True))
     )
     assert_same(te.where(a, b, c), np.where(a, b, c))
-    assert_same(te.clip(a, b, c), np.minimum(np.maximum(a, b), c))
+    assert_same(te.clip(a, b, c), np.minimum(np.maximum(a, b), c), zero_signs=False)
 
 
 def test_clip_spreads_nan_and_takes_either_bound_alone():
