@@ -68,7 +68,7 @@ Status Infer(const ShapeCall& call, OutputSpecs* specs) {
   }
   specs->clear();
   if (!op.infer) return Status();
-  for (int i = 0; i < op.num_outputs; ++i) specs->push_back(TensorSpec());
+  for (int i = 0; i < op.num_outputs; ++i) specs->emplace_back();
   TFENV_RETURN_IF_ERROR(op.infer(call, specs->data()));
   for (const TensorSpec& spec : *specs) TFENV_RETURN_IF_ERROR(CheckShape(spec.shape));
   return Status();
@@ -76,7 +76,7 @@ Status Infer(const ShapeCall& call, OutputSpecs* specs) {
 
 Status Compute(const KernelCall& call, Tensors* outputs) {
   outputs->clear();
-  for (int i = 0; i < call.op.num_outputs; ++i) outputs->push_back(Tensor());
+  for (int i = 0; i < call.op.num_outputs; ++i) outputs->emplace_back();
   try {
     TFENV_RETURN_IF_ERROR(call.op.kernel(call, outputs->data()));
   } catch (const std::bad_alloc&) {

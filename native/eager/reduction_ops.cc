@@ -227,23 +227,31 @@ Status Mean(const KernelCall& call, Tensor* output) {
   return Status();
 }
 
+// A contiguous tensor whose rows run along the axis; null if the input is one already.
+Status LayOutAsRows(const KernelCall& call, Tensor* rows) {
+  const Tensor& x = call.inputs[0];
+  const int64_t last = static_cast<int64_t>(x.rank()) - 1;
+  int64_t axis = last;
+  if (call.attrs.Find("axis")) {
+    TFENV_RETURN_IF_ERROR(call.attrs.Get("axis", &axis));
+    TFENV_RETURN_IF_ERROR(NormalizeAxis(x.rank(), &axis));
+  }
+  if (axis == last && x.is_contiguous()) return Status();
+  Shape axis_last;
+  for (int64_t i = 0; i <= last; ++i) {
+    if (i != axis) axis_last.push_back(i);
+  }
+  axis_last.push_back(axis);
+  return MakeContiguous(call.context, x.Permuted(axis_last), x.dtype(), rows);
+}
+
 template <Reduction kReduction>
 Status FindIndex(const KernelCall& call, Tensor* output) {
   TFENV_RETURN_IF_ERROR(Tensor::Allocate(DType::kInt64, call.specs[0].shape, output));
   if (output->size() == 0) return Status();
-  Tensor x = call.inputs[0];
-  if (call.attrs.Find("axis")) {
-    int64_t axis = 0;
-    TFENV_RETURN_IF_ERROR(call.attrs.Get("axis", &axis));
-    TFENV_RETURN_IF_ERROR(NormalizeAxis(x.rank(), &axis));
-    Shape axis_last;
-    for (int64_t i = 0; i < static_cast<int64_t>(x.rank()); ++i) {
-      if (i != axis) axis_last.push_back(i);
-    }
-    axis_last.push_back(axis);
-    x = x.Permuted(axis_last);
-  }
-  TFENV_RETURN_IF_ERROR(MakeContiguous(call.context, x, x.dtype(), &x));
+  Tensor rearranged;
+  TFENV_RETURN_IF_ERROR(LayOutAsRows(call, &rearranged));
+  const Tensor& x = rearranged ? rearranged : call.inputs[0];
   const kernels::TypedKernels& typed = KernelsFor(x.dtype());
   const auto find = kReduction == kernels::kMax ? typed.argmax_rows : typed.argmin_rows;
   const int64_t rows = output->size(), length = x.size() / rows;

@@ -39,7 +39,7 @@ class SmallVector {
 
   SmallVector& operator=(SmallVector&& other) noexcept {
     if (this == &other) return *this;
-    for (size_t i = 0; i < kInline; ++i) inline_[i] = std::move(other.inline_[i]);
+    for (size_t i = 0; i < kInline; ++i) inline_[i] = std::exchange(other.inline_[i], T());
     heap_ = std::move(other.heap_);
     size_ = std::exchange(other.size_, 0);
     capacity_ = std::exchange(other.capacity_, kInline);
@@ -49,6 +49,11 @@ class SmallVector {
   void push_back(T value) {
     if (size_ == capacity_) Grow();
     data()[size_++] = std::move(value);
+  }
+  // Adds a T(). Every unused place already holds one.
+  void emplace_back() {
+    if (size_ == capacity_) Grow();
+    ++size_;
   }
   void pop_back() { data()[--size_] = T(); }
   void append(const T* first, const T* last) {

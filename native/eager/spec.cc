@@ -47,14 +47,13 @@ std::string ShapeText(const Shape& shape) {
   return text + (shape.size() == 1 ? ",)" : ")");
 }
 
-Shape ContiguousStrides(const Shape& shape) {
-  Shape strides = shape;
+void SetContiguousStrides(const Shape& shape, Shape* strides) {
+  *strides = shape;
   int64_t stride = 1;
   for (size_t i = shape.size(); i-- > 0;) {
-    strides[i] = stride;
+    (*strides)[i] = stride;
     stride *= std::max<int64_t>(shape[i], 1);
   }
-  return strides;
 }
 
 Status BroadcastShapes(const Shape& a, const Shape& b, Shape* result) {

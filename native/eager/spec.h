@@ -55,7 +55,12 @@ TFENV_EXPORT Status CheckShape(const Shape& shape);
 TFENV_EXPORT std::string ShapeText(const Shape& shape);
 
 // Row-major strides, in elements.
-TFENV_EXPORT Shape ContiguousStrides(const Shape& shape);
+TFENV_EXPORT void SetContiguousStrides(const Shape& shape, Shape* strides);
+inline Shape ContiguousStrides(const Shape& shape) {
+  Shape strides;
+  SetContiguousStrides(shape, &strides);
+  return strides;
+}
 
 TFENV_EXPORT Status BroadcastShapes(const Shape& a, const Shape& b, Shape* result);
 

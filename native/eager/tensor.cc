@@ -51,7 +51,7 @@ Status Tensor::Allocate(DType dtype, const Shape& shape, Tensor* tensor) {
   body.spec.dtype = dtype;
   body.spec.shape = shape;
   body.size = size;
-  body.strides = ContiguousStrides(shape);
+  SetContiguousStrides(shape, &body.strides);
   *tensor = std::move(made);
   return Status();
 }

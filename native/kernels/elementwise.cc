@@ -156,18 +156,22 @@ struct Scalar {
 template <Elementwise kOp, typename T>
 const char* FloatPredicate(const void* const* inputs, void* output, int64_t count) {
   const T* a = static_cast<const T*>(inputs[0]);
-  const T* b = static_cast<const T*>(inputs[kOp == kIsNan ? 0 : 1]);
+  const T* b = static_cast<const T*>(inputs[kOp == kLess || kOp == kEqual ? 1 : 0]);
   Bool* result = static_cast<Bool*>(output);
   int64_t i = 0;
 #if defined(TFENV_VEC_HAS_STORE_BOOLS)
   const auto mask_at = [&](int lane) {
     const Vec<T> x = Vec<T>::Load(a + i + lane), y = Vec<T>::Load(b + i + lane);
+    if constexpr (kOp == kIsFinite) return Abs(x) < static_cast<T>(INFINITY);
     return kOp == kIsNan ? EitherIsNan(x, x) : kOp == kLess ? x < y : x == y;
   };
   for (; i + 32 <= count; i += 32) StoreBools<T>(mask_at, result + i);
 #endif
   for (; i < count; ++i) {
-    result[i] = kOp == kIsNan ? a[i] != a[i] : kOp == kLess ? a[i] < b[i] : a[i] == b[i];
+    result[i] = kOp == kIsFinite ? Scalar<T>::IsFinite(a[i])
+                : kOp == kIsNan  ? a[i] != a[i]
+                : kOp == kLess   ? a[i] < b[i]
+                                 : a[i] == b[i];
   }
   return nullptr;
 }
@@ -343,7 +347,7 @@ void AddNumberKernels(BlockKernel* kernels) {
     kernels[kCeil] = Vectorized<kCeil, T>;
     kernels[kIsNan] = FloatPredicate<kIsNan, T>;
     kernels[kIsInf] = Unary<T, S::IsInf>;
-    kernels[kIsFinite] = Unary<T, S::IsFinite>;
+    kernels[kIsFinite] = FloatPredicate<kIsFinite, T>;
   } else {
     kernels[kPow] = IntegerPow<T>;
     kernels[kAnd] = Binary<T, S::And>;

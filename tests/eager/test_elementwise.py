@@ -58,7 +58,7 @@ def check_binary(name, a, b):
         assert np.all(ulp_errors(actual.numpy(), np.asarray(exact)) <= 1)
         return
     with np.errstate(all="ignore"):
-        expected = getattr(np, name)(a, b)
+        expected = getattr(np, name.replace("pow", "power"))(a, b)
     assert_same(actual, expected, zero_signs=name not in ("maximum", "minimum"))
 
 
@@ -134,6 +134,7 @@ def test_long_runs_of_edge_values_match_numpy(dtype):
     for name in BINARY:
         check_binary(name, a, b)
     assert_same(te.isnan(a), np.isnan(a))
+    assert_same(te.isfinite(a), np.isfinite(a))
 
 
 @pytest.mark.parametrize("exponent", [2, -1, 0.5, 3, 0])
