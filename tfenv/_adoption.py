@@ -31,13 +31,14 @@ class AdoptedThread(threading.Thread):
     _ident: int | None = None
     _name: str
     _daemonic: bool
-    os_thread: native.Thread
+
+    def __init__(self) -> None:
+        self.os_thread = native.Thread()
 
     def announce(self, name: str, daemon: bool) -> None:
         """List the thread, before it starts."""
         self._name = name
         self._daemonic = daemon
-        self.os_thread = native.Thread()
         _threading._limbo[self] = self
 
     def retract(self) -> None:

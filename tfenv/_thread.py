@@ -56,12 +56,13 @@ class Run(AdoptedThread):
     is_pool_worker = False
 
     def __init__(self, context: Context, fn: Callable[..., object], args: tuple[object, ...]):
+        AdoptedThread.__init__(self)
         self._call = (context, fn, args)
         self.on_finish: list[Callable[[], None]] = []
 
     def launch(self, name: str, options: ThreadOptions | None, daemon: bool) -> None:
-        self.announce(name, daemon)
         try:
+            self.announce(name, daemon)
             self.os_thread.start(self._main, name, options, daemon)
         except BaseException:
             # A Ctrl-C can also land here just after a start that succeeded.
