@@ -98,7 +98,8 @@ ACTIONLINT = _conda_tool("actionlint", "bin/actionlint", "actionlint", on_path=(
 
 CCACHE = Tool("ccache", ("ccache",), apt=("ccache",))
 GXX = Tool("g++", ("g++",), apt=("g++",))
-STRACE = Tool("strace", ("strace",), apt=("strace",))
+# Single tests skip without these.
+WITNESSES = tuple(Tool(name, (name,), apt=(name,)) for name in ("strace", "pkg-config"))
 GIT = Tool("git", ("git",), apt=("git",))
 QEMU_ARM64 = Tool("qemu-aarch64", ("qemu-aarch64",), apt=("qemu-user",))
 QEMU_X86_64 = Tool("qemu-x86_64", ("qemu-x86_64",), apt=("qemu-user",))
