@@ -66,6 +66,13 @@ def test_a_second_load_is_refused_and_harms_nothing(built, folder):
     assert tfenv.stat(folder).is_directory
 
 
+def test_a_plugin_with_one_broken_scheme_registers_neither(built):
+    with pytest.raises(errors.FailedPreconditionError, match="'shaky': filesystem_ops->init"):
+        tfenv.load_filesystem_plugin(built.library("broken_plugins"))
+    with pytest.raises(errors.UnimplementedError, match="no filesystem for the scheme 'sound'"):
+        tfenv.stat("sound:///")
+
+
 @pytest.mark.parametrize("load", [tfenv.load_filesystem_plugin, tfenv.load_op_library])
 def test_what_is_no_library_is_refused_with_its_name(load, tmp_path):
     with pytest.raises(FileNotFoundError) as caught:

@@ -77,3 +77,20 @@ def test_a_library_whose_registration_fails_says_so_every_time(built):
     for _ in range(2):
         with pytest.raises(errors.InvalidArgumentError, match=r"op 'Misspelt': input .x: flaot"):
             tfenv.load_op_library(built.library("broken_plugins"))
+
+
+def test_a_c_kernel_takes_a_gradient_and_runs_in_a_traced_function():
+    @eager.register_gradient("Polynomial")
+    def gradient(op, upstream):
+        derivative = np.polyder(op.get_attr("coefficients")).tolist()
+        return upstream * eager.execute("Polynomial", op.inputs[0], coefficients=derivative)
+
+    @eager.function
+    def slope(x):
+        with eager.GradientTape() as tape:
+            tape.watch(x)
+            y = eager.execute("Polynomial", x, coefficients=[2, 0, 1])
+        return tape.gradient(y, x)
+
+    for x in (np.float32([1, 2]), np.float32([3, 4])):
+        np.testing.assert_array_equal(slope(eager.asarray(x)).numpy(), 4 * x)
