@@ -103,7 +103,12 @@ class Build:
             quiet=True,
         )
         targets = [] if link is None else ["--target", *self._object_files(), *link]
-        run("cmake", "--build", self.folder, "--config", "Release", *targets, env=env, quiet=True)
+        every_error = () if os.name == "nt" else ("--", "-k", "0")
+        run(
+            *("cmake", "--build", self.folder, "--config", "Release", *targets, *every_error),
+            env=env,
+            quiet=True,
+        )
 
     def _object_files(self) -> list[str]:
         commands = json.loads((self.folder / "compile_commands.json").read_text())

@@ -26,7 +26,7 @@ def cpython(session: Session) -> None:
         # An extension that does not declare itself safe turns the GIL back on.
         session.expect(python, "sys._is_gil_enabled()", False)
     session.check(python)
-    session.pytest(python, heavy=session.leg != "py")
+    session.pytest(python, heavy=session.leg == "py311")
 
 
 def native(session: Session) -> None:

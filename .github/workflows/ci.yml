@@ -40,6 +40,7 @@ jobs:
       - name: Test the wheel
         env:
           PYTHON_VERSION: ${{ matrix.python }}
+          TFENV_CI_HEAVY: "1"
         run: tox -e "py${PYTHON_VERSION/./}"
       - name: Fetch doctest
         if: ${{ !cancelled() && matrix.python == '3.14' }}

@@ -132,7 +132,9 @@ struct Scalar {
   static T Clip(T x, T low, T high) {
     const T raised = low > x ? low : x;
     const T clipped = high < raised ? high : raised;
-    if constexpr (kIsFloat<T>) return (low != low) | (high != high) ? static_cast<T>(NAN) : clipped;
+    if constexpr (kIsFloat<T>) {
+      return ((low != low) | (high != high)) ? static_cast<T>(NAN) : clipped;
+    }
     return clipped;
   }
 
