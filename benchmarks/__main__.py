@@ -14,6 +14,7 @@ SUITES = [
     "sweep",
     "training",
     "files",
+    "gfile",
     "monitoring",
     "c_api",
 ]

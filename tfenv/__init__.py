@@ -20,6 +20,7 @@ from tfenv._files import (
     StringStream,
     WritableFile,
 )
+from tfenv._schemes import register_filesystem, registered_schemes
 from tfenv._temp import TempDirectoryRecord
 from tfenv._thread import Thread
 from tfenv._thread_info import ThreadInfo, ThreadRecord
@@ -74,17 +75,23 @@ _LAZY = {
     "get_include": "tfenv._c_api",
     "load_filesystem_plugin": "tfenv._c_api",
     "load_op_library": "tfenv._c_api",
+    "BlockCache": "tfenv._block_cache",
+    "FileSystem": "tfenv._file_system",
     "ThreadPool": "tfenv._pool",
     "ThreadPoolExecutor": "tfenv._pool",
     "eager": "tfenv.eager",
+    "gfile": "tfenv.gfile",
     "monitoring": "tfenv.monitoring",
+    "testing": "tfenv.testing",
 }
 
 __all__ = [
+    "BlockCache",
     "Cleanup",
     "Env",
     "EnvWrapper",
     "FileStatistics",
+    "FileSystem",
     "Priority",
     "RandomAccessFile",
     "ReadOnlyMemoryRegion",
@@ -112,6 +119,7 @@ __all__ = [
     "get_children",
     "get_include",
     "get_matching_paths",
+    "gfile",
     "list_threads",
     "load_filesystem_plugin",
     "load_op_library",
@@ -127,6 +135,8 @@ __all__ = [
     "now_seconds",
     "read_file",
     "recursively_create_dir",
+    "register_filesystem",
+    "registered_schemes",
     "rename_file",
     "set_current_thread_name",
     "sleep_for_micros",
@@ -137,14 +147,17 @@ __all__ = [
     "temp_directory_report",
     "temp_file_name",
     "temporary_directory",
+    "testing",
     "wait_for_stop",
     "write_file",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from tfenv import eager, monitoring
+    from tfenv import eager, gfile, monitoring, testing
+    from tfenv._block_cache import BlockCache
     from tfenv._c_api import get_include, load_filesystem_plugin, load_op_library
+    from tfenv._file_system import FileSystem
     from tfenv._pool import ThreadPool, ThreadPoolExecutor
 else:
 

@@ -46,11 +46,8 @@ def close_on_exit(file: native.Writer | native.Stream, in_flight: object) -> Non
 
 
 def close_abandoned(file: native.Writer | native.Stream) -> None:
-    try:
-        needs_close = file._needs_close
-    except TypeError:  # A subclass's __init__ failed before it reached ours.
-        return
-    if needs_close:
+    # Without a name, __init__ failed before it had opened anything.
+    if "_name" in file.__dict__ and file._needs_close:
         message = f"unclosed file {file!r}"
         file.close()
         _warn(message, ResourceWarning, stacklevel=3, source=file)

@@ -45,7 +45,7 @@ class ReplacementFile final : public File {
   std::optional<platform::FileHandle> handle() const override { return file_->handle(); }
 
   Status Close() override {
-    Status status = options_.durable ? file_->Sync() : Status();
+    Status status = options_.durable ? MeasuredSync([&] { return file_->Sync(); }) : Status();
     if (status.ok()) status = std::exchange(file_, nullptr)->Close();
     if (status.ok()) status = file_system_->Rename(temporary_, target_, options_.overwrite);
     if (!status.ok()) {

@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "env/interrupt.h"
+#include "env/runtime_metrics.h"
 
 namespace tfenv_core {
 namespace {
@@ -47,6 +48,7 @@ Status CopyContent(File& source, WritableFile& target, const CopyProgress& progr
   const auto to = target.file().handle();
   if (from && to && source.CanSeek() && target.file().CanSeek()) {
     while (const size_t count = platform::CopySomeInKernel(*from, copied, *to, kKernelStep)) {
+      BytesWritten().Count(count);
       TFENV_RETURN_IF_ERROR(advance(count));
     }
     TFENV_RETURN_IF_ERROR(source.Seek(copied));

@@ -4,6 +4,9 @@
 #include <cerrno>
 
 #include "env/interrupt.h"
+#include "env/runtime_metrics.h"
+#include "env/trace.h"
+#include "platform/clock.h"
 
 namespace tfenv_core {
 namespace {
@@ -40,6 +43,20 @@ Status File::Tell(uint64_t* offset) {
 Status File::Truncate(uint64_t) { return Unsupported("truncate", name_); }
 
 size_t File::WriteBufferBytes() const { return size_t{1} << 16; }
+
+Status CountedWrite(File& file, std::string_view data) {
+  TFENV_RETURN_IF_ERROR(file.Write(data));
+  BytesWritten().Count(data.size());
+  return {};
+}
+
+Status MeasuredSync(FunctionRef<Status()> sync) {
+  const trace::Span span(trace::Category::kFile, "sync");
+  const int64_t start = platform::MonotonicNanos();
+  const Status status = sync();
+  SyncSeconds().Sample(static_cast<double>(platform::MonotonicNanos() - start) * 1e-9);
+  return status;
+}
 
 Status ReadToEnd(File& file, std::string* content) {
   uint64_t size = 0;

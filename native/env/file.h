@@ -9,6 +9,7 @@
 #include <string_view>
 #include <utility>
 
+#include "base/function_ref.h"
 #include "base/status.h"
 #include "platform/file.h"
 
@@ -63,6 +64,11 @@ class TFENV_EXPORT File {
  private:
   std::string name_;
 };
+
+// File::Write, counted in the metrics.
+Status CountedWrite(File& file, std::string_view data);
+// Runs the sync of a file or a directory, for the metrics and traces to see.
+Status MeasuredSync(FunctionRef<Status()> sync);
 
 // Appends all that is left of `file` to `content`.
 TFENV_EXPORT Status ReadToEnd(File& file, std::string* content);

@@ -138,7 +138,7 @@ Status FileEnv::ReadWhole(const std::string& path, std::string* content) {
 Status FileEnv::WriteWhole(const std::string& path, std::string_view content) {
   std::unique_ptr<File> file;
   TFENV_RETURN_IF_ERROR(Open(path, OpenMode::ForWriting(), &file));
-  const Status status = file->Write(content);
+  const Status status = CountedWrite(*file, content);
   if (status.ok()) return file->Close();
   file->Discard();
   return status;
@@ -183,7 +183,8 @@ Status FileEnv::MakeDirs(const std::string& path) {
 }
 
 Status FileEnv::SyncDir(const std::string& path) {
-  return On(*this, path, [&](FileSystem& system) { return system.SyncDir(path); });
+  return On(*this, path,
+            [&](FileSystem& system) { return MeasuredSync([&] { return system.SyncDir(path); }); });
 }
 
 Status FileEnv::RemoveFile(const std::string& path) {

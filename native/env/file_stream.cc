@@ -60,6 +60,7 @@ FileStream::FileStream(std::unique_ptr<WritableFile> writer)
 Status FileStream::Open() {
   if (closed_) return PathError(EBADF, "the file is closed", path_);
   if (file_ != nullptr) return {};
+  was_tried_ = true;
   TFENV_RETURN_IF_ERROR(mode_.write ? env_->NewWritableFile(path_, mode_, &writer_)
                                     : env_->Open(path_, mode_, &reader_));
   file_ = mode_.write ? &writer_->file() : reader_.get();
@@ -204,6 +205,7 @@ Status FileStream::Size(uint64_t* size) {
   if (status.code() != Code::kUnimplemented || env_ == nullptr) return status;
   FileStatistics statistics;
   TFENV_RETURN_IF_ERROR(env_->Stat(path_, &statistics));
+  if (statistics.length < 0) return status;
   *size = static_cast<uint64_t>(statistics.length);
   return {};
 }
@@ -234,7 +236,7 @@ Status FileStream::ShareHandle(platform::FileHandle* handle) {
 
 Status FileStream::Close() {
   if (closed_) return {};
-  Status status = mode_.write ? Open() : Status();
+  Status status = mode_.write && !was_tried_ ? Open() : Status();
   if (writer_ != nullptr) status = writer_->Close();
   if (reader_ != nullptr) status = std::exchange(reader_, nullptr)->Close();
   Discard();

@@ -51,6 +51,7 @@ class TFENV_EXPORT FileStream {
   void Discard();
 
   const std::string& path() const { return path_; }
+  bool failed_to_open() const { return was_tried_ && !is_open(); }
   bool is_open() const { return file_ != nullptr; }
 
  private:
@@ -64,6 +65,7 @@ class TFENV_EXPORT FileStream {
   std::string path_;
   OpenMode mode_;
   bool closed_ = false;
+  bool was_tried_ = false;  // To open; Close does not repeat a failure that the caller has seen.
   bool has_moved_ = false;
   std::unique_ptr<File> reader_;          // If the mode only reads.
   std::unique_ptr<WritableFile> writer_;  // Otherwise.

@@ -142,7 +142,8 @@ Status ResolveKind(FileSystem& file_system, const std::string& directory, bool f
 
 Status SyncEntry(FileSystem& file_system, const std::string& path) {
   const std::string_view parent = file_system.syntax().Parent(path);
-  const Status status = file_system.SyncDir(parent.empty() ? "." : std::string(parent));
+  const Status status =
+      MeasuredSync([&] { return file_system.SyncDir(parent.empty() ? "." : std::string(parent)); });
   // The directory may be gone by now, or be one that we can write to but not open.
   return IsOutOfReach(status) ? Status() : status;
 }

@@ -41,13 +41,13 @@ Status WritableFile::Remember(Status status) {
 Status WritableFile::Drain() {
   TFENV_RETURN_IF_ERROR(CheckUsable());
   if (used_ == 0) return {};
-  return Remember(file_->Write({buffer_.get(), std::exchange(used_, 0)}));
+  return Remember(CountedWrite(*file_, {buffer_.get(), std::exchange(used_, 0)}));
 }
 
 Status WritableFile::AppendSlowly(std::string_view data) {
   // A record is never split over two writes, so appends of several processes do not mix.
   TFENV_RETURN_IF_ERROR(Drain());
-  return TryAppend(data) ? Status() : Remember(file_->Write(data));
+  return TryAppend(data) ? Status() : Remember(CountedWrite(*file_, data));
 }
 
 Status WritableFile::Flush() {
@@ -57,7 +57,7 @@ Status WritableFile::Flush() {
 
 Status WritableFile::Sync() {
   TFENV_RETURN_IF_ERROR(Drain());
-  TFENV_RETURN_IF_ERROR(Remember(file_->Sync()));
+  TFENV_RETURN_IF_ERROR(Remember(MeasuredSync([&] { return file_->Sync(); })));
   return sync_entry_ ? Remember(std::exchange(sync_entry_, nullptr)()) : Status();
 }
 

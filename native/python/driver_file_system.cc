@@ -80,10 +80,15 @@ class DriverFile final : public File {
   }
   Status Flush() override { return Request("flush"); }
   Status Sync() override { return Request("sync"); }
-  Status Close() override { return Request("close"); }
+  Status Close() override {
+    // At exit, drivers close their ordinary files themselves while Python still runs.
+    return IsGilGateClosed() && !is_replacement ? Status() : Request("close");
+  }
   void Discard() override { Request("discard").IgnoreError(); }
   // The driver buffers: it can then fail each write in a test, and save the data at exit.
   size_t WriteBufferBytes() const override { return 0; }
+
+  bool is_replacement = false;
 
  private:
   Status Request(const char* method) {
@@ -113,7 +118,10 @@ class DriverFileSystem final : public FileSystem {
                          std::unique_ptr<File>* file) override {
     return RunPython([&] {
       nb::object handle = driver_.Call("open_replacement", PathToPython(path), overwrite);
-      if (!handle.is_none()) *file = std::make_unique<DriverFile>(path, std::move(handle), false);
+      if (handle.is_none()) return;
+      auto opened = std::make_unique<DriverFile>(path, std::move(handle), false);
+      opened->is_replacement = true;
+      *file = std::move(opened);
     });
   }
 

@@ -88,7 +88,15 @@ PyObject* Append(PyObject* object, PyObject* data) {
   });
 }
 
-PyObject* Write(PyObject* object, PyObject* data) {
+PyObject* Write(PyObject* object, PyObject* const* arguments, Py_ssize_t count, PyObject* names) {
+  const bool is_named = names != nullptr && PyTuple_GET_SIZE(names) > 0;
+  if (count + (is_named ? PyTuple_GET_SIZE(names) : 0) != 1 ||
+      (is_named &&
+       PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(names, 0), "file_content") != 0)) {
+    PyErr_SetString(PyExc_TypeError, "write() takes one argument, file_content");
+    return nullptr;
+  }
+  PyObject* data = arguments[0];
   return Method<Stream>(object, [&](Stream& self) {
     if (!PyUnicode_Check(data)) return nb::int_(WriteBuffer(self, data));
     if (PyUnicode_IS_COMPACT_ASCII(data)) {
@@ -251,7 +259,8 @@ void AddCommonMethods(nb::class_<Self>& type) {
           "closed", [](const Self& self) { return self.closed.load(); },
           "Whether `close` has been called.")
       .def_prop_ro("_needs_close", [](const Self& self) {
-        return self.can_write && !self.closed && self.generation == ForkGeneration();
+        return self.can_write && !self.closed && !self.file.failed_to_open() &&
+               self.generation == ForkGeneration();
       });
 }
 
@@ -269,9 +278,11 @@ void BindWriter(nb::module_ m) {
 }
 
 void BindStream(nb::module_ m) {
-  static PyMethodDef write{"write", Write, METH_O,
-                           "write($self, data, /)\n--\n\nWrite a str, as UTF-8, or a bytes-like "
-                           "object, in either mode. Return its length."};
+  static PyMethodDef write{
+      "write", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(Write)),
+      METH_FASTCALL | METH_KEYWORDS,
+      "write($self, /, file_content)\n--\n\nWrite a str, as UTF-8, or a bytes-like "
+      "object, in either mode. Return its length."};
   static PyType_Slot slots[] = {{Py_tp_iter, reinterpret_cast<void*>(PyObject_SelfIter)},
                                 {Py_tp_iternext, reinterpret_cast<void*>(Next)},
                                 {0, nullptr}};

@@ -11,6 +11,8 @@ import textwrap
 import pytest
 from support import IS_WINDOWS, run_python
 
+import tfenv
+
 
 def _works(attempt):
     with tempfile.TemporaryDirectory() as directory:
@@ -45,7 +47,7 @@ needs_dev_full = pytest.mark.skipif(
 def run_unprivileged(code, **options):
     """Run `code` in a directory of its own, as a user whom permission bits bind."""
     prelude = """
-        import os, tempfile, psutil, pytest, tfenv, tfenv._atomic
+        import os, tempfile, psutil, pytest, tfenv.gfile
         psutil.disk_partitions()
         if os.geteuid() == 0:
             os.seteuid(65534)
@@ -69,3 +71,54 @@ def small_disk_script(directory, code):
     script = 'mount -t tmpfs -o size=64k tmpfs "$0" && cd "$0" && exec "$@"'
     python = [sys.executable, "-c", "import os, tfenv\n" + textwrap.dedent(code)]
     subprocess.run(["unshare", "-m", "sh", "-c", script, directory, *python], check=True)
+
+
+def start_s3_server(scheme):
+    """Serve `scheme` from a new moto server on loopback. All such servers share their buckets."""
+    import s3fs
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    client = s3fs.S3FileSystem(
+        endpoint_url="http://{}:{}".format(*server.get_host_and_port()),
+        config_kwargs={"retries": {"total_max_attempts": 1}},
+    )
+    client.retries = 1
+    tfenv.register_filesystem(scheme, client)
+    return server, client
+
+
+class DictFileSystem(tfenv.FileSystem):
+    """A user's filesystem. `None` stands for a directory."""
+
+    def __init__(self):
+        self.files = {}
+        self.reads = 0
+
+    def stat(self, path):
+        if path not in self.files:
+            raise FileNotFoundError(path)
+        content = self.files[path]
+        return tfenv.FileStatistics(len(content or b""), 1, content is None)
+
+    def read(self, path, offset, n):
+        self.reads += 1
+        return self.files[path][offset : offset + n]
+
+    def write(self, path, source):
+        with source:
+            self.files[path] = source.read()
+
+    def get_children(self, path):
+        prefix = path and path + "/"
+        return {key[len(prefix) :].split("/")[0] for key in self.files if key.startswith(prefix)}
+
+    def delete_file(self, path):
+        del self.files[path]
+
+    def create_dir(self, path):
+        self.files[path] = None
+
+    def delete_dir(self, path):
+        self.files.pop(path, None)

@@ -17,6 +17,7 @@ from tfenv.cli._output import printable
 # Each is a module of this package, with `add_arguments(parser)` and `run(arguments)`.
 _COMMANDS = {
     "check": "use each part of the runtime and compare with what the OS says",
+    "fs": "list, read, copy and delete files on any filesystem",
     "info": "show the OS, the usable CPUs and the thread options that work here",
     "tempdirs": "show each temp directory, its free space, and why it is skipped",
     "threads": "show the threads of any process, busiest first",

@@ -1,0 +1,128 @@
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ROOT, run_interpreter
+
+from tfenv import errors
+from tfenv.testing import FakeEnv, crash_states
+
+
+def tree_of(env):
+    paths = [path for path in env.get_matching_paths("/**") if path != "/tmp"]
+    return {p: None if env.stat(p).is_directory else env.read_file(p) for p in paths}
+
+
+def write_old(env):
+    env.write_file("/f", b"old")
+
+
+def test_every_state_of_one_unsynced_file():
+    states = list(crash_states(lambda env: env.write_file("/f", b"abcd")))
+    assert [tree_of(state).get("/f") for state in states] == [b"abcd", b"ab", b"", bytes(4), None]
+    assert [state.description.partition(": ")[2] for state in states] == [
+        "nothing written so far is lost",
+        "/f: only 2 of the 4 unsynced bytes at 0 were written",
+        "/f: only 0 of the 4 unsynced bytes at 0 were written",
+        "/f: has its full length, but bytes 0 to 4 are unwritten",
+        "lost: create /f",
+    ]
+
+
+def test_rename_without_a_sync_is_caught():
+    def save(env):
+        env.write_file("/f.tmp", b"new!")
+        env.rename_file("/f.tmp", "/f")
+
+    found = {state.read_file("/f") for state in crash_states(save, write_old)}
+    assert found == {b"old", b"new!", b"ne", b"", bytes(4)}
+
+
+@pytest.mark.parametrize("durable", [True, False])
+def test_atomic_write_survives_every_cut_if_it_is_durable(durable):
+    new = bytes(range(256)) * 4096
+
+    def save(env):
+        with env.atomic_write("/f", durable=durable) as file:
+            for start in range(0, len(new), 100_000):
+                file.write(new[start : start + 100_000])
+
+    found = {(state.finished, state.read_file("/f")) for state in crash_states(save, write_old)}
+    assert (found == {(True, new), (False, b"old")}) == durable
+
+
+def test_synced_data_can_still_lose_its_rename():
+    def save(env):
+        with env.new_writable_file("/f.tmp") as file:
+            file.append(b"new")
+            file.sync()
+        env.rename_file("/f.tmp", "/f")
+
+    states = list(crash_states(save, write_old))
+    assert {state.read_file("/f") for state in states if state.finished} == {b"old", b"new"}
+
+
+def test_unsynced_changes_reach_the_disk_in_any_order():
+    def log(env):
+        with env.new_appendable_file("/f") as file:
+            for record in (b"1", b"2"):
+                file.append(record)
+                file.flush()
+        env.write_file("/done", b"")
+
+    trees = [tree_of(state) for state in crash_states(log, write_old)]
+    assert {"/done": b"", "/f": b"old"} in trees and {"/f": b"old\x002"} in trees
+
+
+def test_a_workload_that_sleeps_does_not_hang():
+    (state,) = crash_states(lambda env: env.sleep_for_micros(5_000_000))
+    assert state.now_seconds() == 5
+
+
+def test_too_many_states_are_refused_or_sampled_by_seed():
+    def many(env):
+        for index in range(40):
+            env.write_file(f"/{index}", b"ab")
+
+    def sample(seed):
+        return [state.description for state in crash_states(many, max_states=20, seed=seed)]
+
+    with pytest.raises(errors.ResourceExhaustedError, match="more than 10000"):
+        crash_states(many)
+    assert sample(1) == sample(1) != sample(2) and 10 < len(sample(1)) <= 20
+
+
+names = st.sampled_from(["/a", "/b", "/a/c"])
+steps = st.one_of(
+    st.tuples(st.just("write_file"), names, st.sampled_from([b"x", b"yz"])),
+    st.tuples(st.just("rename_file"), names, names),
+    st.tuples(st.sampled_from(["create_dir", "delete_recursively", "sync"]), names),
+    st.tuples(st.just("sync_directory"), st.sampled_from(["/", "/a"])),
+)
+
+
+def perform(env, sequence):
+    for method, *arguments in sequence:
+        with contextlib.suppress(errors.Error):
+            if method == "sync":
+                with env.new_appendable_file(*arguments) as file:
+                    file.sync()
+            else:
+                getattr(env, method)(*arguments)
+
+
+@given(st.lists(steps, max_size=6))
+def test_states_are_distinct_and_cover_keeping_or_losing_everything_at_any_step(sequence):
+    trees = [tree_of(state) for state in crash_states(lambda env: perform(env, sequence))]
+    assert len({tuple(tree.items()) for tree in trees}) == len(trees)
+    for count in range(len(sequence) + 1):
+        perform(env := FakeEnv(), sequence[:count])
+        assert tree_of(env) in trees
+        env.power_loss()
+        assert tree_of(env) in trees
+
+
+def test_the_example_catches_one_writer_and_passes_the_other():
+    output = run_interpreter(ROOT / "examples" / "checkpoint_crash_test.py").stdout
+    assert "write_then_rename: FAILS" in output and "write_atomically: survives" in output

@@ -1,0 +1,78 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from files.helpers import needs_fifo
+from support import run_tfenv
+
+import tfenv
+from tfenv.cli import main
+
+
+@pytest.fixture
+def fs(capsysbinary):
+    handlers = {number: signal.getsignal(number) for number in signal.valid_signals()}
+
+    def run(*arguments, status=0):
+        assert main(["fs", *map(str, arguments)]) == status
+        output = capsysbinary.readouterr()
+        return (output.err if status else output.out).decode(errors="surrogateescape")
+
+    yield run
+    for number, handler in handlers.items():
+        if signal.getsignal(number) != handler:
+            signal.signal(number, handler)
+
+
+def test_a_round_trip_across_schemes(fs, real_place, tmp_path_factory):
+    local = tmp_path_factory.mktemp("local")
+    (local / "tree" / "sub").mkdir(parents=True)
+    (local / "tree" / "sub" / "f").write_bytes(b"a\r\n\xff")
+    fs("cp", "-r", local / "tree", real_place.root)
+    fs("cp", real_place / "tree/sub/f", local)
+    assert fs("cat", local / "f", real_place / "tree/sub/f") == "a\r\n\udcff" * 2
+    assert fs("ls", real_place / "tree").split() == ["sub"]
+    assert fs("ls", real_place / "**/f").split() == [real_place / "tree/sub/f"]
+    (entry,) = json.loads(fs("ls", "--json", real_place / "tree/sub"))
+    assert (entry["name"], entry["length"], entry["is_directory"]) == ("f", 4, False)
+    assert fs("stat", real_place / "tree/sub/f").splitlines()[1].split()[:2] == ["file", "4"]
+    assert "directory" in fs("rm", real_place / "tree", status=1)
+    fs("rm", "-r", real_place / "tree")
+    assert real_place.names() == []
+
+
+def test_mistakes_get_one_line_and_change_nothing(fs, tmp_path):
+    a, b = tmp_path / "a", tmp_path / "b"
+    a.write_text("a")
+    b.write_text("b")
+    for arguments in (["cp", "-n", a, b], ["cp", a, a], ["cp", a, a, b], ["ls", "nonesuch://x"]):
+        assert len(fs(*arguments, status=1).splitlines()) == 1
+    assert (a.read_text(), b.read_text()) == ("a", "b")
+    assert run_tfenv("fs", check=False).returncode == 2
+
+
+def test_names_cannot_drive_the_terminal(fs):
+    tfenv.write_file("ram://odd/a\x1b[2J\nb", b"")
+    assert fs("ls", "ram://odd").strip() == r"a\x1b[2J\nb"
+
+
+@needs_fifo
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_interrupted_copy_shows_progress_and_leaves_no_target(tmp_path, number):
+    os.mkfifo(tmp_path / "source")
+    terminal, screen = os.openpty()
+    start = "import signal, sys, tfenv.cli; signal.signal(2, signal.default_int_handler); "
+    command = [sys.executable, "-c", start + "sys.exit(tfenv.cli.main())", "fs", "cp"]
+    with subprocess.Popen([*command, "source", "target"], cwd=tmp_path, stderr=screen) as copy:
+        with open(tmp_path / "source", "wb", buffering=0) as source:
+            source.write(bytes(1 << 20))
+            assert len(os.listdir(tmp_path)) == 2
+            copy.send_signal(number)
+            assert copy.wait() == 130
+        assert b"B/s" in os.read(terminal, 1000)
+    os.close(terminal)
+    os.close(screen)
+    assert os.listdir(tmp_path) == ["source"]

@@ -1,0 +1,181 @@
+"""`python -m tfenv fs`: files on any filesystem."""
+
+from __future__ import annotations
+
+import argparse
+import datetime
+import errno
+import os
+import signal
+import sys
+import time
+
+import tfenv
+from tfenv import errors, gfile
+from tfenv._native import files as native
+from tfenv.cli._output import add_json_flag, format_bytes, print_json, print_table, printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
+
+    ls = actions.add_parser("ls", help="list a directory, a file, or the matches of a pattern")
+    ls.add_argument("path", nargs="?", default=".")
+    ls.add_argument("-l", "--long", action="store_true", help="show sizes and times")
+    add_json_flag(ls)
+    ls.set_defaults(action=_ls)
+
+    stat = actions.add_parser("stat", help="show the size, time and kind of each path")
+    stat.add_argument("paths", nargs="+", metavar="path")
+    add_json_flag(stat)
+    stat.set_defaults(action=_stat)
+
+    cat = actions.add_parser("cat", help="write files to standard output")
+    cat.add_argument("paths", nargs="+", metavar="path")
+    cat.set_defaults(action=_cat)
+
+    cp = actions.add_parser("cp", help="copy files; each appears whole or not at all")
+    cp.add_argument("sources", nargs="+", metavar="source")
+    cp.add_argument("target")
+    cp.add_argument("-r", "--recursive", action="store_true", help="copy directories too")
+    cp.add_argument("-n", "--no-clobber", action="store_true", help="fail rather than replace")
+    cp.set_defaults(action=_cp)
+
+    rm = actions.add_parser("rm", help="delete files")
+    rm.add_argument("paths", nargs="+", metavar="path")
+    rm.add_argument("-r", "--recursive", action="store_true", help="delete directories too")
+    rm.set_defaults(action=_rm)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    arguments.action(arguments)
+    return 0
+
+
+def _ls(arguments: argparse.Namespace) -> None:
+    path = arguments.path
+    if gfile.isdir(path):
+        entries = {name: gfile.join(path, name) for name in gfile.listdir(path)}
+    else:
+        matches = [path] if gfile.exists(path) else tfenv.get_matching_paths(path)
+        if not matches:
+            gfile.stat(path)  # Raises the reason.
+        entries = {match: match for match in matches}
+    if arguments.long or arguments.json:
+        _print_facts([(name, _stat_if_there(path)) for name, path in entries.items()], arguments)
+    else:
+        for name in entries:
+            print(printable(name))
+
+
+def _stat_if_there(path: str) -> tfenv.FileStatistics | None:
+    """A link that leads nowhere, or a file that has just gone, is no reason to list nothing."""
+    try:
+        return gfile.stat(path)
+    except errors.Error:
+        if gfile.exists(path):
+            raise
+        return None
+
+
+def _stat(arguments: argparse.Namespace) -> None:
+    _print_facts([(path, gfile.stat(path)) for path in arguments.paths], arguments)
+
+
+def _print_facts(
+    entries: list[tuple[str, tfenv.FileStatistics | None]], arguments: argparse.Namespace
+) -> None:
+    if arguments.json:
+        unknown = dict.fromkeys(tfenv.FileStatistics.__match_args__)
+        print_json([{"name": name, **(s._asdict() if s else unknown)} for name, s in entries])
+    else:
+        print_table(("kind", "bytes", "modified (UTC)", "name"), [_row(*e) for e in entries])
+
+
+def _row(name: str, facts: tfenv.FileStatistics | None) -> tuple[object, ...]:
+    if facts is None:
+        return None, None, None, name
+    moment = datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=facts.mtime_nsec // 10**9)
+    length = None if facts.is_directory or facts.length < 0 else facts.length
+    return (
+        "dir" if facts.is_directory else "file",
+        length,
+        moment if facts.mtime_nsec else None,
+        name,
+    )
+
+
+def _cat(arguments: argparse.Namespace) -> None:
+    for path in arguments.paths:
+        with gfile.GFile(path, "rb") as file:
+            while data := file.read(1 << 18):
+                sys.stdout.buffer.write(data)
+
+
+def _rm(arguments: argparse.Namespace) -> None:
+    for path in arguments.paths:
+        (gfile.rmtree if arguments.recursive else gfile.remove)(path)
+
+
+def _cp(arguments: argparse.Namespace) -> None:
+    target = arguments.target
+    # A trailing slash is how one names a directory of an object store that has no file yet.
+    goes_inside = gfile.isdir(target) or target.endswith(("/", os.sep))
+    if len(arguments.sources) > 1 and not goes_inside:
+        raise errors._from_errno(errno.ENOTDIR, "copy several files", target)
+    # So that `kill`, or a closed terminal, also removes the temporary file.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) == signal.SIG_DFL:
+            signal.signal(getattr(signal, name), signal.default_int_handler)
+    for source in arguments.sources:
+        name = os.path.basename(source.rstrip("/" + os.sep))
+        destination = gfile.join(target, name) if goes_inside and name != ".." else target
+        if arguments.recursive and gfile.isdir(source):
+            _copy_tree(source, destination, not arguments.no_clobber)
+        else:
+            _copy_file(source, destination, not arguments.no_clobber)
+
+
+def _copy_tree(source: str, target: str, overwrite: bool) -> None:
+    # Listed first, so that a copy into the tree itself does not feed on its own output.
+    for directory, _, names in list(gfile.walk(source)):
+        below = directory[len(source) :].replace(os.sep, "/").split("/")
+        destination = gfile.join(target, *filter(None, below))
+        gfile.makedirs(destination)
+        for name in names:
+            _copy_file(gfile.join(directory, name), gfile.join(destination, name), overwrite)
+
+
+def _copy_file(source: str, target: str, overwrite: bool) -> None:
+    progress = _Progress(source) if sys.stderr.isatty() else None
+    try:
+        native.DEFAULT.copy(os.fsencode(source), os.fsencode(target), overwrite, progress)
+    finally:
+        if progress is not None:
+            progress.finish()
+
+
+class _Progress:
+    """One line on the terminal, redrawn ten times a second at most."""
+
+    def __init__(self, source: str) -> None:
+        self._name = printable(os.path.basename(source))[:30]
+        self._total = gfile.stat(source).length
+        self._started = self._drawn = time.monotonic()
+        self._copied = 0
+
+    def __call__(self, copied: int) -> None:
+        self._copied = copied
+        if time.monotonic() - self._drawn >= 0.1:
+            self._draw("")
+
+    def finish(self) -> None:
+        if self._copied:
+            self._draw("\n")
+
+    def _draw(self, end: str) -> None:
+        self._drawn = time.monotonic()
+        rate = self._copied / max(self._drawn - self._started, 1e-3)
+        share = f"{min(self._copied / self._total, 1):4.0%}" if self._total > 0 else ""
+        line = f"{self._name}  {share} {format_bytes(self._copied):>10} {format_bytes(rate):>10}/s"
+        print(f"\r{line}", end=end, file=sys.stderr, flush=True)

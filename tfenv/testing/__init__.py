@@ -1,0 +1,6 @@
+"""Test code that takes an `Env` against a manual clock, a failing disk and power cuts."""
+
+from tfenv.testing._crash_states import CrashState, crash_states
+from tfenv.testing._fake_env import FakeEnv
+
+__all__ = ["CrashState", "FakeEnv", "crash_states"]
