@@ -52,6 +52,15 @@ def test_the_host_supplies_what_the_plugin_leaves_out(folder, tmp_path):
         assert bytes(region) == "Bären".encode()
 
 
+def test_gfile_works_on_the_plugins_scheme(folder):
+    with tfenv.gfile.GFile(f"{folder}/lines", "w") as file:
+        file.write("one\ntwo\n")
+    tfenv.gfile.rename(f"{folder}/lines", f"{folder}/moved")
+    with tfenv.gfile.GFile(f"{folder}/moved") as file:
+        assert list(file) == ["one\n", "two\n"]
+    assert tfenv.gfile.listdir(folder) == ["moved"]
+
+
 def test_the_plugins_errors_are_the_usual_exceptions(folder):
     with pytest.raises(FileNotFoundError) as caught:
         tfenv.read_file(f"{folder}/missing")
