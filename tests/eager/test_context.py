@@ -250,9 +250,9 @@ def test_chained_async_ops_without_a_read_leave_memory_flat():
     def work(share):
         with te.Executor(asynchronous=True), te.Context(1):
             x = te.zeros(1 << 18, dtype=te.float32)
-            for _ in range(int(share * 10_000)):
+            for _ in range(int(share * 100_000)):
                 x = x + 1
-        assert x[0].item() == share * 10_000
+        assert x[0].item() == share * 100_000
 
     assert growth_during(work) < 16 << 20
 
