@@ -103,7 +103,7 @@ class Build:
             quiet=True,
         )
         targets = [] if link is None else ["--target", *self._object_files(), *link]
-        every_error = () if os.name == "nt" else ("--", "-k", "0")
+        every_error = [] if os.name == "nt" else ["--", "-k", "0"]
         run(
             *("cmake", "--build", self.folder, "--config", "Release", *targets, *every_error),
             env=env,
