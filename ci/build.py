@@ -104,11 +104,8 @@ class Build:
         )
         targets = [] if link is None else ["--target", *self._object_files(), *link]
         every_error = [] if os.name == "nt" else ["--", "-k", "0"]
-        run(
-            *("cmake", "--build", self.folder, "--config", "Release", *targets, *every_error),
-            env=env,
-            quiet=True,
-        )
+        build = ["cmake", "--build", str(self.folder), "--config", "Release"]
+        run(*build, *targets, *every_error, env=env, quiet=True)
 
     def _object_files(self) -> list[str]:
         commands = json.loads((self.folder / "compile_commands.json").read_text())

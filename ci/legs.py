@@ -137,7 +137,8 @@ def _zig_build(system: str, cpu: str, os_name: str, **extra: str) -> Build:
 def musl(session: Session) -> None:
     build = _zig_build("Linux", "x86_64", "linux-musl")
     build.cmake()
-    session.native_tests(build, Interpreter())
+    # zig links libc++ into each binary.
+    session.native_tests(build, Interpreter(env={"TFENV_TEST_PRIVATE_CXX_RUNTIME": "1"}))
 
 
 def macos_compile(session: Session, link: Sequence[str] = ()) -> None:

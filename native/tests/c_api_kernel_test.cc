@@ -247,7 +247,7 @@ TEST_CASE_FIXTURE(WithOps, "c_api: every way for a kernel to fail names the op")
   on_compute = [&](TF_OpKernelContext* kernel) { TF_OpKernelContext_Failure(kernel, status); };
   CHECK((!Run({x}) && Gave(TF_DATA_LOSS, "Failing: stale")));
   on_compute = [](TF_OpKernelContext*) { throw std::runtime_error("oops"); };
-  CHECK((!Run({x}) && Gave(TF_UNKNOWN, "oops")));
+  CHECK((!Run({x}) && GaveThrown("oops")));
   on_compute = [&](TF_OpKernelContext* kernel) {
     TF_Tensor* tensor = nullptr;
     TF_AllocatorAttributes unsized{0, 1};

@@ -272,7 +272,7 @@ TEST_CASE_FIXTURE(WithToy, "c_api: a plugin's failures and broken promises becom
   size_t length;
   CHECK((!tfenv_read_file("liar:///a", &length, status) && Gave(TF_INTERNAL, "impossible count")));
   CHECK((Drain(TF_GetChildren("liar:///", status)).empty() && Gave(TF_INTERNAL, "without a list")));
-  CHECK((TF_CreateDir("liar:///d", status), Gave(TF_UNKNOWN, "bug")));
+  CHECK((TF_CreateDir("liar:///d", status), GaveThrown("bug")));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <string>
 #include <vector>
@@ -27,6 +28,12 @@ struct WithStatus {
     if (!matches) MESSAGE("the status is ", static_cast<int>(owner.code()), ": ", message);
     Spoil();
     return matches;
+  }
+
+  // A library with its own copy of the C++ runtime catches our exceptions, but cannot read them.
+  bool GaveThrown(const char* what) {
+    const bool is_readable = std::getenv("TFENV_TEST_PRIVATE_CXX_RUNTIME") == nullptr;
+    return Gave(TSL_UNKNOWN, is_readable ? what : "uncaught C++ exception");
   }
   bool Ok() { return Gave(TF_OK); }
   bool RefusedNull() { return Gave(TF_INVALID_ARGUMENT, "must not be NULL"); }

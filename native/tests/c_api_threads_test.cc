@@ -122,7 +122,7 @@ TEST_CASE_FIXTURE(WithStatus, "c_api: a timed join leaves the thread joinable") 
 TEST_CASE_FIXTURE(WithStatus, "c_api: an exception in a callback becomes a status") {
   TF_Thread* thread = tfenv_thread_start(nullptr, "t", Throw, nullptr, status);
   tfenv_thread_join(thread, TFENV_FOREVER, status);
-  CHECK(Gave(TF_UNKNOWN, "thrown on purpose"));
+  CHECK(GaveThrown("thrown on purpose"));
   TF_JoinThread(thread);
   tfenv_pool_parallel_for(
       tfenv_pool_default(status), 100, 1, [](int64_t, int64_t, void*) { throw 1; }, nullptr,
