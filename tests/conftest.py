@@ -1,4 +1,7 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tfenv._native import eager as native
 
 # Seeded and quick. No deadline, because the emulated legs are many times slower.
 settings.register_profile(
@@ -10,3 +13,12 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture],
 )
 settings.load_profile("tfenv")
+
+
+@pytest.fixture(params=native.instruction_sets())
+def each_instruction_set(request):
+    """Runs a test once with each set of kernels that this CPU has."""
+    earlier = native.instruction_set()
+    native.use_instruction_set(request.param)
+    yield request.param
+    native.use_instruction_set(earlier)
