@@ -26,6 +26,8 @@ def derivative(fn):
 def test_gradients_that_meet_are_summed_and_a_vector_target_is_too():
     assert derivative(lambda x: x * x + x)(te.asarray([1.0, 2.0])).tolist() == [3, 5]
     assert float(derivative(lambda x: x)(te.asarray(5.0))) == 1
+    unread = te.Variable(5.0)
+    assert float(te.GradientTape().gradient(unread, unread)) == 1
 
 
 def test_sources_and_targets_may_be_nested():

@@ -90,6 +90,9 @@ class GradientTape:
         if output_gradients is not None:
             weights = _nest.flatten_like(target_structure, output_gradients, "output_gradients")
         seeds = tuple(map(_seed, targets, weights))
+        for leaf in targets:
+            if isinstance(leaf, Variable) and leaf._is_watched:
+                self._native.watch(leaf, True)
         gradients = self._native.gradient(tuple(targets), seeds, tuple(leaves), _backward)
         if unconnected_gradients == "zero":
             gradients = [
