@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import compileall
 import ctypes
 import functools
+import os
 import subprocess
 import sys
 import tempfile
@@ -75,5 +77,7 @@ def run() -> Iterator[Row]:
             yield compare(work, functools.partial(job, ours), peers, target, calls, rounds=31)
 
     yield compare("now_nanos()", tfenv.now_nanos, {"time.time_ns": time.time_ns}, 1.2, 200_000)
+    # pip does this to a package that it installs, as it did to psutil, but not to an editable one.
+    compileall.compile_dir(os.path.dirname(tfenv.__file__), quiet=1)
     peers = {"import psutil": importing("psutil")}
     yield compare('python -c "import tfenv"', importing("tfenv"), peers, 1.0, rounds=31)

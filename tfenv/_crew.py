@@ -64,8 +64,8 @@ class Crew:
         self.places = waiting.Semaphore(self._max_pending) if self._max_pending else None
         self._hiring = threading.RLock()
 
-    def enqueue(self, task: PoolFuture[Any]) -> None:
-        outcome = self.queue.put(task)
+    def follow_up(self, task: PoolFuture[Any], outcome: int) -> None:
+        """Act on what `queue.put` said: below 0 it is closed, and above 0 no worker is idle."""
         if outcome < 0:
             task.cancel()
             raise self.refusal()

@@ -14,6 +14,8 @@ from tfenv.errors import DeadlineExceededError
 
 Result = TypeVar("Result")
 
+_NO_KEYWORDS: Any = {}  # Shared, since even an empty dict brings the next collection nearer.
+
 
 class _Lock(RLock):  # type: ignore[misc]
     """Stands in for a Condition, which costs more than a whole task. Sleepers are `_Waiter`s."""
@@ -51,21 +53,20 @@ class PoolFuture(Future[Result]):
     It holds as few objects as it can: the garbage collector's visits are much of a task's cost.
     """
 
-    _state = PENDING
-    _result: Any = None
-    _exception: BaseException | None = None
-    _done_callbacks: Any = ()
-    _condition: Any
-    _watchers: list[Any] | None = None
     _waiters: Any = _WaitersOnDemand()
-    # Released when the task stops waiting, if it took one of `max_pending` places.
-    _place: waiting.Semaphore | None = None
 
     def __init__(self, fn: Callable[..., Result], args: Any, kwargs: Any) -> None:
-        self._condition = _Lock()
+        self._condition: Any = _Lock()
+        self._state = PENDING
         self._fn: Any = fn
         self._args = args
-        self._kwargs = kwargs
+        self._kwargs = kwargs or _NO_KEYWORDS
+        self._result: Any = None
+        self._exception: BaseException | None = None
+        self._done_callbacks: Any = ()
+        self._watchers: list[Any] | None = None
+        # Released when the task stops waiting, if it took one of `max_pending` places.
+        self._place: waiting.Semaphore | None = None
 
     def result(self, timeout: float | None = None) -> Result:
         if self._state is not FINISHED:
@@ -152,11 +153,9 @@ class PoolFuture(Future[Result]):
             self._result = result
             self._exception = error
             self._state = FINISHED
-            for waiter in self._watchers or ():
-                if error is None:
-                    waiter.add_result(self)
-                else:
-                    waiter.add_exception(self)
+            if self._watchers:
+                for waiter in self._watchers:
+                    (waiter.add_result if error is None else waiter.add_exception)(self)
         finally:
             self._condition.release()
         if self._done_callbacks:

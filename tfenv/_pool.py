@@ -86,7 +86,9 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
         future = PoolFuture(fn, args, kwargs)
         if crew.places is not None:
             future._place = crew.take_place(crew.places)
-        crew.enqueue(future)
+        outcome = crew.queue.put(future)
+        if outcome < 0 or len(crew.workers) < crew.size:
+            crew.follow_up(future, outcome)
         return future
 
     def map(
@@ -139,7 +141,7 @@ class ThreadPool(concurrent.futures.ThreadPoolExecutor):
         try:
             for _ in range(min(crew.size, len(starts)) - 1):
                 helpers.append(PoolFuture(parallel_for, (copy_context(),), {}))
-                crew.enqueue(helpers[-1])
+                crew.follow_up(helpers[-1], crew.queue.put(helpers[-1]))
             run_ranges()
         finally:
             starts.clear()

@@ -7,6 +7,7 @@
 #ifdef __linux__
 #include <sys/sendfile.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 #endif
 
 #include <algorithm>
@@ -19,6 +20,19 @@
 
 namespace tfenv_core::platform {
 namespace {
+
+#ifdef __linux__
+// ext4 fills blocks that it has reserved in one go a sixth faster. On filesystems that share or
+// compress blocks, reserving would get in the way.
+void ReserveRoomForCopy(int source, int target) {
+  constexpr int kExt4Magic = 0xEF53;
+  struct stat info;
+  struct statfs volume;
+  if (fstat(source, &info) != 0 || info.st_size < (1 << 20)) return;
+  if (fstatfs(target, &volume) != 0 || volume.f_type != kExt4Magic) return;
+  fallocate(target, FALLOC_FL_KEEP_SIZE, 0, info.st_size);  // The copy reports a lack of room.
+}
+#endif
 
 // Below what Linux cuts short and what macOS refuses.
 constexpr size_t kMaxTransfer = size_t{1} << 30;
@@ -148,6 +162,7 @@ Status WriteSome(FileHandle file, const char* data, size_t size, size_t* count) 
 size_t CopySomeInKernel([[maybe_unused]] FileHandle source, [[maybe_unused]] uint64_t offset,
                         [[maybe_unused]] FileHandle target, [[maybe_unused]] size_t size) {
 #ifdef __linux__
+  if (offset == 0) ReserveRoomForCopy(Descriptor(source), Descriptor(target));
   // This one can share blocks or copy on the server, but not between filesystems.
   off_t position = static_cast<off_t>(offset);
   long copied = syscall(SYS_copy_file_range, Descriptor(source), &position, Descriptor(target),
