@@ -177,7 +177,7 @@ Status Stop(Owner owner, Recording* recording) {
     return Status(Code::kFailedPrecondition, "no trace is running in this process");
   }
   running_traces.fetch_sub(1);
-  // Bounded, because Windows kills the other threads wherever they are before it runs atexit.
+  // Bounded, because a writer may have been suspended for good.
   for (int i = 0; i < 5000 && session.writers.load() != 0; ++i) platform::SleepNanos(1'000'000);
   const bool is_quiet = session.writers.load() == 0;
   const auto release = [is_quiet](char* buffer) { std::free(is_quiet ? buffer : nullptr); };

@@ -1,6 +1,5 @@
 // TFENV_TRACE=path traces a whole process, in Python or in C, from load to exit.
 #include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <string>
 
@@ -29,7 +28,7 @@ Status StartIfAsked() {
   std::string absolute;  // Now, because the program may change its directory.
   TFENV_RETURN_IF_ERROR(platform::AbsolutePath(path, &absolute));
   trace_path = new std::string(std::move(absolute));
-  std::atexit(FinishEnvironmentTrace);
+  platform::RunAtExit(FinishEnvironmentTrace);
   return Start(Owner::kEnvironment, kDefaultBufferBytes);
 }
 

@@ -28,6 +28,9 @@ TFENV_EXPORT int SchedulableCpus();
 // The CPUs' worth of time that a cgroup or a Windows job allows, rounded up; empty without a cap.
 TFENV_EXPORT std::optional<int> CpuQuota();
 
+// Calls `action` when the program calls exit() or returns from main, while its other threads live.
+void RunAtExit(void (*action)());
+
 // Does nothing where there is no fork.
 TFENV_EXPORT void RegisterForkHandlers(void (*before)(), void (*in_parent)(), void (*in_child)());
 

@@ -48,6 +48,8 @@ std::optional<int> CpuQuota() {
 #endif
 }
 
+void RunAtExit(void (*action)()) { std::atexit(action); }
+
 void RegisterForkHandlers(void (*before)(), void (*in_parent)(), void (*in_child)()) {
   pthread_atfork(before, in_parent, in_child);
 }

@@ -186,7 +186,11 @@ Status Rename(const std::string& from, const std::string& to, bool overwrite) {
   if (target_status.ok() && !overwrite && (!is_same || wide_from == wide_to)) {
     return refusal(EEXIST);
   }
-  if (IsInside(wide_to, wide_from)) return refusal(EINVAL);
+  if (IsInside(wide_to, wide_from)) {
+    // As on POSIX, a missing parent is the first complaint.
+    const std::wstring parent = wide_to.substr(0, wide_to.rfind(L'\\'));
+    return refusal(GetFileAttributesW(parent.c_str()) == INVALID_FILE_ATTRIBUTES ? ENOENT : EINVAL);
+  }
   if (IsInside(wide_from, wide_to)) return refusal(ENOTEMPTY);
   if (wide_from == wide_to) return {};
   const bool replaces = target_status.ok() && !is_same;

@@ -61,6 +61,23 @@ std::optional<int> CpuQuota() {
   return JobCpuQuota(control.ControlFlags, control.CpuRate, OnlineCpus());
 }
 
+// A DLL's own atexit comes too late: Windows has killed the other threads by then, whatever locks
+// they held. So this registers with the C runtime that the program may be using, of which there
+// are two.
+void RunAtExit(void (*action)()) {
+  HMODULE self;  // The runtime must not be left with an address in an unloaded library.
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     reinterpret_cast<LPCWSTR>(action), &self);
+  const auto register_with = [action](const wchar_t* runtime, const char* function) {
+    const HMODULE module = GetModuleHandleW(runtime);
+    const FARPROC address = module == nullptr ? nullptr : GetProcAddress(module, function);
+    if (address == nullptr) return;
+    reinterpret_cast<int (*)(void (*)())>(reinterpret_cast<void (*)()>(address))(action);
+  };
+  register_with(L"ucrtbase.dll", "_crt_atexit");
+  register_with(L"msvcrt.dll", "atexit");
+}
+
 void RegisterForkHandlers(void (*)(), void (*)(), void (*)()) {}
 
 }  // namespace tfenv_core::platform
