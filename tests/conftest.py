@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tfenv._native import eager as native
+
+# A shell's background job ignores SIGINT, and so would the children that the Ctrl-C tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Seeded and quick. No deadline, because the emulated legs are many times slower.
 settings.register_profile(
