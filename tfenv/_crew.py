@@ -17,7 +17,7 @@ from tfenv import _exit
 from tfenv._adoption import import_standard_pool, known_current_thread
 from tfenv._arguments import FOREVER
 from tfenv._fork import in_forked_child
-from tfenv._future import PoolFuture
+from tfenv._future import PoolFuture, call_locked
 from tfenv._native import waiting
 from tfenv._thread import Run
 from tfenv._thread_options import ThreadOptions
@@ -100,19 +100,21 @@ class Crew:
         return broken
 
     def hire(self) -> None:
-        with self._hiring:
-            number = len(self.workers)
-            if number >= self.size:
-                return
-            # An empty context: what was current when a worker was hired must not reach its tasks.
-            worker = Worker(Context(), self._work, (number,))
-            try:
-                worker.launch(f"{self._worker_prefix}{number}", self._options, daemon=False)
-            finally:
-                if worker.is_alive():  # Also after a Ctrl-C just behind the start.
-                    self.workers.append(worker)
-            if self._stop_requested:
-                worker.os_thread.request_stop()
+        call_locked(self._hiring, self._start_worker)
+
+    def _start_worker(self) -> None:
+        number = len(self.workers)
+        if number >= self.size:
+            return
+        # An empty context: what was current when a worker was hired must not reach its tasks.
+        worker = Worker(Context(), self._work, (number,))
+        try:
+            worker.launch(f"{self._worker_prefix}{number}", self._options, daemon=False)
+        finally:
+            if worker.is_alive():  # Also after a Ctrl-C just behind the start.
+                self.workers.append(worker)
+        if self._stop_requested:
+            worker.os_thread.request_stop()
 
     def _work(self, number: int) -> None:
         with self._hiring:  # Until then this worker may be missing from `workers`.
@@ -146,8 +148,7 @@ class Crew:
         return withdrawn
 
     def join(self) -> None:
-        with self._hiring:
-            workers = self.workers.copy()
+        workers = call_locked(self._hiring, self.workers.copy)
         # Two workers that both shut the pool down would wait for each other.
         if known_current_thread() not in workers:
             for worker in workers:

@@ -17,6 +17,18 @@ Result = TypeVar("Result")
 _NO_KEYWORDS: Any = {}  # Shared, since even an empty dict brings the next collection nearer.
 
 
+def call_locked(lock: Any, action: Callable[..., Result], *args: object) -> Result:
+    """Call under an RLock. On Python 3.14, a Ctrl-C just as `with` takes a lock leaves it held."""
+    held_before = lock._is_owned()
+    try:
+        with lock:
+            return action(*args)
+    except BaseException:
+        if not held_before and lock._is_owned():
+            lock.release()
+        raise
+
+
 class _Lock(RLock):  # type: ignore[misc]
     """Stands in for a Condition, which costs more than a whole task. Sleepers are `_Waiter`s."""
 
@@ -83,39 +95,56 @@ class PoolFuture(Future[Result]):
             self._wait(timeout)
         return self._exception
 
+    def done(self) -> bool:
+        return self._state in (FINISHED, CANCELLED_AND_NOTIFIED)
+
+    def running(self) -> bool:
+        return self._state is RUNNING
+
+    def cancelled(self) -> bool:
+        return self._state is CANCELLED_AND_NOTIFIED
+
     def cancel(self) -> bool:
-        with self._condition:
-            if self._state is not PENDING:
-                return self._state is CANCELLED_AND_NOTIFIED
-            # Waiters hear at once, not when a worker gets to the task, which may be never.
-            self._state = CANCELLED_AND_NOTIFIED
-            for waiter in self._waiters:
-                waiter.add_cancelled(self)
+        if not call_locked(self._condition, self._mark_cancelled):
+            return self.cancelled()
         self._fn = self._args = self._kwargs = None
         if self._place is not None:
             self._place.release()
         self._invoke_callbacks()  # type: ignore[attr-defined]
         return True
 
+    def _mark_cancelled(self) -> bool:
+        if self._state is not PENDING:
+            return False
+        # Waiters hear at once, not when a worker gets to the task, which may be never.
+        self._state = CANCELLED_AND_NOTIFIED
+        for waiter in self._waiters:
+            waiter.add_cancelled(self)
+        return True
+
     def add_done_callback(self, fn: Callable[[Future[Result]], object]) -> None:
-        with self._condition:
-            self._done_callbacks = self._done_callbacks or []
-        super().add_done_callback(fn)
+        def keep() -> bool:
+            if unfinished := not self.done():
+                self._done_callbacks = (*self._done_callbacks, fn)
+            return unfinished
+
+        if not call_locked(self._condition, keep):
+            super().add_done_callback(fn)  # Calls it now, and logs a failure.
+
+    def _enlist(self, waiter: _Waiter) -> bool:
+        if unfinished := not self.done():
+            self._waiters.append(waiter)
+        return unfinished
 
     def _wait(self, timeout: float | None) -> None:
         nanos = FOREVER if timeout is None else timeout_nanos(timeout)
         waiter = _Waiter()
         waiter.woken = waiting.Semaphore(0)
-        with self._condition:
-            unfinished = self._state is PENDING or self._state is RUNNING
-            if unfinished:
-                self._waiters.append(waiter)
-        if unfinished:
+        if call_locked(self._condition, self._enlist, waiter):
             try:
                 waiter.woken.acquire(nanos)
             finally:
-                with self._condition:
-                    self._waiters.remove(waiter)
+                call_locked(self._condition, self._waiters.remove, waiter)
         if self._state is CANCELLED_AND_NOTIFIED:
             raise CancelledError
         if self._state is not FINISHED:
